@@ -1,0 +1,1 @@
+"""Reproducible packing and safe unpacking."""

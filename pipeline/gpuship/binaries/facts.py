@@ -1,0 +1,43 @@
+"""What one binary says of itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Import(NamedTuple):
+    name: str  # "#7" for an ordinal
+    library: str | None = None  # an ELF symbol names one only through its version
+    version: str | None = None
+    optional: bool = False  # weak, or delay-loaded
+
+
+Span = tuple[int, int]  # offset and size
+
+
+@dataclass(frozen=True)
+class Binary:
+    os: str | None  # None for a bare fatbin or static library
+    arch: str | None
+    kind: str  # "program", "library", "static"
+    needed: tuple[str, ...] = ()
+    delayed: tuple[str, ...] = ()
+    imports: tuple[Import, ...] = ()
+    # A name's value is its versions in ELF ("" for none, or the default), and its forwarder in PE ("" for none).
+    exports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    fatbins: tuple[Span, ...] = ()
+    constants: tuple[Span, ...] = ()  # where its strings are
+
+    soname: str | None = None
+    rpath: tuple[str, ...] = ()
+    runpath: tuple[str, ...] = ()
+    musl: bool = False
+    version_needs: tuple[tuple[str, str], ...] = ()  # library and version
+    versions: frozenset[str] = frozenset()
+    executable_stack: bool = False
+    cpu: str | None = None
+
+    abi: str | None = None  # "msvc", "mingw"
+    linker_version: tuple[int, int] = (0, 0)
+    file_version: tuple[int, int] | None = None
+    signed: bool = False

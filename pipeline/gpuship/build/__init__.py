@@ -1,0 +1,1 @@
+"""Builds one part into its tree."""

@@ -1,0 +1,20 @@
+"""What a build depends on, each input under the name that --explain gives it."""
+
+from gpuship import __version__
+from gpuship.build.sources import Sources
+from gpuship.records import codec
+from gpuship.records.plan import PartBuild
+
+
+def portable_inputs(part: PartBuild, sources: Sources) -> dict[str, str | None]:
+    """The same on every machine. None for a source folder that is not on this one."""
+    inputs: dict[str, str | None] = {
+        "the source": sources.digest(part.recipe.source),
+        **{f"`{key}`": codec.digest(value) for key, value in codec.to_json(part.recipe).items()},
+        "the promise": codec.digest(part.platform),
+        "gpuship's version": __version__,
+    }
+    for need in part.needs:
+        theirs = portable_inputs(need, sources)
+        inputs[f"the part {need.name}"] = None if None in theirs.values() else codec.digest(theirs)
+    return inputs

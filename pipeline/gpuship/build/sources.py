@@ -1,0 +1,120 @@
+"""A part's source: where it is, and the digest of each of its files."""
+
+import functools
+import os
+import re
+import shutil
+import threading
+import urllib.parse
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpuship.archives.unpack import unpack
+from gpuship.compat import libraries
+from gpuship.errors import ConfigError
+from gpuship.host.digests import file_digests
+from gpuship.host.files import fresh_folder, locked, remove_tree
+from gpuship.records import codec
+from gpuship.records.plan import Plan, Source
+from gpuship.toolchains.lock import Lock
+
+_TOOL_FOLDERS = {".git", ".hg", ".nox", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+
+
+@dataclass(frozen=True)
+class SourceTree:
+    folder: Path
+    files: dict[str, str]  # name: digest
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return codec.digest(self.files)
+
+    @functools.cached_property
+    def modes(self) -> str:
+        return codec.digest(sorted(name for name in self.files if os.access(f"{self.folder}/{name}", os.X_OK)))
+
+    @functools.cached_property
+    def cuda_libraries(self) -> tuple[str, ...]:
+        """NVIDIA's libraries that its CMake files link, so that they are fetched unasked."""
+        text = "".join((self.folder / name).read_text(errors="replace") for name in self.files if is_cmake(name))
+        return named_cuda_libraries(text)
+
+    def copy_to(self, folder: Path) -> Path:
+        fresh_folder(folder)
+        for name in self.files:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            inside = Path(os.path.realpath(self.folder / name)).is_relative_to(self.folder)
+            shutil.copy(self.folder / name, folder / name, follow_symlinks=not inside and (self.folder / name).exists())
+        return folder
+
+
+def is_cmake(name: str) -> bool:
+    return name.endswith(("CMakeLists.txt", ".cmake"))
+
+
+def named_cuda_libraries(text: str) -> tuple[str, ...]:
+    code = re.sub(r"(?m)^\s*#.*", "", text)
+    names = (family.name for family in libraries.families() if family.conda)
+    return tuple(name for name in names if re.search(rf"(CUDA::|[\s\"]-l){name}", code, re.IGNORECASE))
+
+
+class Sources:
+    """Reads each source once in a run."""
+
+    def __init__(self, plan: Plan, lock: Lock) -> None:
+        self._plan, self._lock = plan, lock
+        self._trees: dict[Source, SourceTree] = {}
+        self._mutex = threading.Lock()
+        root = plan.config.parent
+        others = [plan.publish.to, plan.cache or plan.workspace.dist]
+        self._not_source = {plan.config, plan.lock_file, plan.workspace.build, plan.workspace.dist, *map(Path, others)}
+        self._not_source |= {root / name for name in ("tasks.py", "noxfile.py", ".github")}
+
+    def digest(self, source: Source) -> str | None:
+        """Needs no download. None where the folder did not travel to this machine."""
+        if source.folder is None:
+            return codec.digest(source)
+        return self.tree(source).digest if self._folder(source.folder).is_dir() else None
+
+    def tree(self, source: Source) -> SourceTree:
+        with self._mutex:
+            if source not in self._trees:
+                folder = self._download(source) if source.folder is None else self._folder(source.folder)
+                if not folder.is_dir():
+                    raise ConfigError(f"The source {folder} is not a folder.", f"Check `source` in {self._plan.config}.")
+                memo = self._plan.workspace.build / "sources" / f"{codec.digest(source)[:12]}.json"
+                self._trees[source] = SourceTree(folder, file_digests(folder, memo, self._is_not_source))
+            return self._trees[source]
+
+    def _folder(self, path: str) -> Path:
+        return (self._plan.config.parent / path).resolve()
+
+    def _is_not_source(self, path: Path) -> bool:
+        if path.name in _TOOL_FOLDERS or path in self._not_source:
+            return True
+        # A virtual environment, or somebody's own CMake build.
+        marks = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG")
+        return path.is_dir() and any((path / mark).exists() for mark in marks)
+
+    def _download(self, source: Source) -> Path:
+        folder = self._plan.workspace.build / "sources" / codec.digest(source)[:12]
+        with locked(folder.with_suffix(".lock")):
+            if not folder.is_dir():
+                partial = folder.with_suffix(".partial")
+                unpack(self._archive(source), fresh_folder(partial))
+                top = list(partial.iterdir())
+                (top[0] if len(top) == 1 and top[0].is_dir() else partial).rename(folder)
+                remove_tree(partial)
+        return folder
+
+    def _archive(self, source: Source) -> Path:
+        from gpuship.host.download import cached_download
+        from gpuship.toolchains import pypi
+
+        if source.pypi is None:
+            name = Path(urllib.parse.urlsplit(source.url or "").path).name or "source"
+            return cached_download(lambda: source.url or "", source.sha256 or "", name)
+        name, _, version = source.pypi.partition("==")
+        pins = self._lock.pins(f"{pypi.SOURCE}: {source.pypi}", lambda: pypi.resolve(name, version, pypi.SOURCE))
+        return pypi.fetch(pins[0])

@@ -1,0 +1,92 @@
+"""Progress, announced by the library and drawn by whoever listens. Safe to call from any thread."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Started:
+    """A stage runs for a part or target. `why` says what changed since it last ran."""
+
+    stage: str
+    subject: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    stage: str
+    subject: str
+    ok: bool
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`done` of `total` bytes (or other `unit`) of a long job. The last event of a label is `closed`."""
+
+    label: str
+    done: int
+    total: int | None
+    unit: str = "bytes"
+    closed: bool = False
+
+
+Event = Note | Started | Finished | Progress
+_listeners: list[Callable[[Event], None]] = []
+
+
+def emit(event: Event) -> None:
+    for listener in _listeners:
+        listener(event)
+
+
+def note(text: str) -> None:
+    emit(Note(text))
+
+
+def warn(text: str) -> None:
+    emit(Note(text, warning=True))
+
+
+@contextmanager
+def listening(listener: Callable[[Event], None]) -> Iterator[None]:
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+@contextmanager
+def step(stage: str, subject: str, why: str = "") -> Iterator[None]:
+    emit(Started(stage, subject, why))
+    ok = False
+    try:
+        yield
+        ok = True
+    finally:
+        emit(Finished(stage, subject, ok))
+
+
+@contextmanager
+def progress(label: str, total: int | None, unit: str = "bytes") -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with each amount that was just completed."""
+    done = 0
+
+    def advance(amount: int) -> None:
+        nonlocal done
+        done += amount
+        emit(Progress(label, done, total, unit))
+
+    advance(0)
+    try:
+        yield advance
+    finally:
+        emit(Progress(label, done, total, unit, closed=True))

@@ -1,0 +1,1 @@
+"""This machine: its processes, files and hardware. Standard library only."""

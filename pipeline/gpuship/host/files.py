@@ -1,0 +1,107 @@
+"""Files that are whole or absent, and locks between processes."""
+
+import hashlib
+import os
+import shutil
+import stat
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from gpuship import events
+from gpuship.records import codec
+
+T = TypeVar("T")
+
+
+def cache_home() -> Path:
+    """Toolchains, downloads and compile results, shared by all of a user's projects."""
+    if chosen := os.environ.get("GPUSHIP_CACHE"):
+        return Path(chosen).absolute()
+    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    return (Path(base) if base else Path.home() / ".cache") / "gpuship"
+
+
+def sha256_file(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a temporary name to write, which becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def read_record(kind: type[T], path: Path) -> T | None:
+    """A record of past work. One that is missing or damaged only means that the work is done again."""
+    try:
+        return codec.loads(kind, path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def remove_tree(folder: Path) -> None:
+    """Removes a folder if it is there, with the read-only files and folders that some tools leave."""
+    try:
+        shutil.rmtree(folder)
+    except FileNotFoundError:
+        pass
+    except PermissionError:
+        for parent, folders, files in os.walk(folder):
+            for entry in (Path(parent, name) for name in folders + files):
+                if not entry.is_symlink():
+                    entry.chmod(entry.stat().st_mode | stat.S_IRWXU)
+        shutil.rmtree(folder)
+
+
+def fresh_folder(folder: Path) -> Path:
+    remove_tree(folder)
+    folder.mkdir(parents=True)
+    return folder
+
+
+@contextmanager
+def locked(path: Path, waiting_for: str = "") -> Iterator[None]:
+    """Excludes other threads and processes. The system lets go when the holder dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        if not _try_lock(file):
+            if waiting_for:
+                events.note(f"Waiting for {waiting_for}.")
+            while not _try_lock(file):
+                time.sleep(0.05)
+        yield
+
+
+def _try_lock(file: BinaryIO) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True

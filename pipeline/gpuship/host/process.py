@@ -1,0 +1,96 @@
+"""Runs programs from argument lists, and ends them with all their children."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+Command = Sequence[str | Path]
+
+_running: set[subprocess.Popen[bytes]] = set()
+_interrupted = threading.Event()
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int  # negative for a signal
+    output: str  # stdout and stderr together
+    timed_out: bool = False
+
+
+def run(
+    command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None, timeout: float | None = None
+) -> Result:
+    """Raises OSError where the program cannot be started."""
+    # A file, not a pipe: a child that outlives its parent would hold a pipe open.
+    with tempfile.TemporaryFile() as output:
+        with started(command, output, cwd=cwd, env=env) as process, suppress(subprocess.TimeoutExpired):
+            process.wait(timeout)
+            timeout = None
+        output.seek(0)
+        return Result(process.returncode, output.read().decode(errors="replace"), timed_out=timeout is not None)
+
+
+@contextmanager
+def started(
+    command: Command, output: IO[bytes], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Starts a program that writes to `output`. It and its children are ended when the block is left."""
+    _stop_if_interrupted()
+    process = subprocess.Popen(
+        command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+    )
+    _running.add(process)
+    try:
+        _stop_if_interrupted()
+        yield process
+    finally:
+        _kill_tree(process)
+        process.wait()
+        _running.discard(process)
+    _stop_if_interrupted()
+
+
+def interrupt() -> None:
+    """After Ctrl-C: ends every running program, and raises KeyboardInterrupt in the threads that waited for them."""
+    _interrupted.set()
+    for process in list(_running):
+        _kill_tree(process)
+
+
+def _stop_if_interrupted() -> None:
+    if _interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+def _kill_tree(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        if process.poll() is None:
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, check=False)
+            process.kill()
+    else:
+        for pid in _descendants(process.pid):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+
+def _descendants(leader: int) -> set[int]:
+    """The leader's session, and all that descends from it: Ninja and daemons start process groups of their own."""
+    parents: dict[int, int] = {}
+    family: set[int] = set()
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError, ValueError):
+            _, parent, _, session = status.read_bytes().rpartition(b")")[2].split()[:4]
+            parents[int(status.parent.name)] = int(parent)
+            if int(session) == leader:
+                family.add(int(status.parent.name))
+    while children := {pid for pid, parent in parents.items() if parent in family} - family:
+        family |= children
+    return family

@@ -1,0 +1,136 @@
+"""The kinds of value that matrix.yaml holds, each with its check."""
+
+import re
+import shlex
+from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic_core import PydanticCustomError
+
+from gpuship.compat import names
+from gpuship.compat.machines import parse_machine
+from gpuship.compat.tables import nearest, table
+from gpuship.errors import InputError
+from gpuship.records.text import check_segment
+
+T = TypeVar("T")
+
+
+def problem(message: str, remedy: str, key: str | None = None) -> PydanticCustomError:
+    return PydanticCustomError("gpuship", "invalid", {"message": message, "remedy": remedy, "key": key})
+
+
+def checked(check: Callable[[str], str]) -> AfterValidator:
+    def validate(text: str) -> str:
+        try:
+            return check(text.strip())
+        except InputError as error:
+            raise problem(error.message, error.remedy) from error
+
+    return AfterValidator(validate)
+
+
+def one_of(*choices: str) -> AfterValidator:
+    def choose(text: str) -> str:
+        if text.lower() not in choices:
+            raise InputError(f"{text!r} is not allowed here.", nearest(text, choices))
+        return text.lower()
+
+    return checked(choose)
+
+
+def shaped(pattern: str, what: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise InputError(f"{text!r} is not {what}.", f"Write it like {example}.")
+        return text
+
+    return checked(check)
+
+
+class Section(BaseModel):
+    """A map with fixed keys. A key with no value counts as absent."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        """Turns a section's short form into its map."""
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        value = cls.expand({} if value is None else value)
+        if not isinstance(value, dict):
+            return value
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in value:
+            if key not in keys:
+                raise problem("Unknown key.", nearest(key, keys), key)
+        return {key: item for key, item in value.items() if item is not None}
+
+
+def _words(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if re.search(r"[|&;<>$`\\\n]", value.strip()):
+        raise problem("Commands do not run in a shell.", "Write a list of arguments, like [make, install].")
+    try:
+        return shlex.split(value)
+    except ValueError as error:
+        raise problem("A quote in this command is not closed.", "Write a list of arguments.") from error
+
+
+def _not_empty(words: list[str]) -> list[str]:
+    if not words or not words[0]:
+        raise problem("The command is empty.", "Name a program and its arguments.")
+    return words
+
+
+def _commands(value: Any) -> Any:
+    return value if isinstance(value, list) and any(isinstance(item, list) for item in value) else [value]
+
+
+def _inside(text: str) -> str:
+    path = PurePosixPath(text.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts or ":" in text:
+        raise InputError(f"{text!r} leads outside its folder.", "Use a relative path without `..`.")
+    return str(path)
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise problem(f"This is not a regular expression: {error}.", "Escape special characters with \\.") from error
+    return text
+
+
+def _known_gpu(text: str) -> str:
+    capability = names.capability(text)
+    if capability not in table("gpus")["gpus"]:
+        raise InputError(f"{text!r} is not a known GPU.", nearest(capability, table("gpus")["gpus"]))
+    return capability
+
+
+Many = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+Name = Annotated[str, checked(lambda text: check_segment("name", text))]
+Os = Annotated[str, checked(names.os_name)]
+Arch = Annotated[str, checked(names.arch_name)]
+Toolkit = Annotated[str, checked(names.toolkit_name)]
+Cpu = Annotated[str, checked(names.cpu_name)]
+GpuName = Annotated[str, checked(_known_gpu)]
+Driver = Annotated[str, checked(lambda text: names.dotted("driver", text))]
+Glibc = Annotated[str, checked(lambda text: names.dotted("glibc", text))]
+MachineSpec = Annotated[str, checked(lambda text: parse_machine(text).label)]
+Inside = Annotated[str, checked(_inside)]
+Regex = Annotated[str, AfterValidator(_regex)]
+Sha256 = Annotated[str, shaped("[0-9a-fA-F]{64}", "a SHA-256", "sha256sum prints it"), AfterValidator(str.lower)]
+Url = Annotated[str, shaped(r"(https?|file)://.+", "a URL", "https://example.com/file.tar.gz")]
+Variable = Annotated[str, shaped(r"[^=\s]+", "a variable's name", "NAME")]
+Command = Annotated[list[str], BeforeValidator(_words), AfterValidator(_not_empty)]
+Commands = Annotated[list[Command], BeforeValidator(_commands)]

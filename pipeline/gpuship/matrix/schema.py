@@ -1,0 +1,297 @@
+"""The keys of matrix.yaml. This one declaration gives the validation, the JSON Schema and the reference page."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from gpuship.compat import names
+from gpuship.errors import InputError
+from gpuship.matrix import fields as f
+from gpuship.matrix.fields import Many, Section, problem
+
+_PACKAGE = f.shaped(r"[\w.-]+(\s*[=<>!~ ][^:/\[]*)?", "a conda-forge package", "go=1.24, with no channel")
+_SECRET_NAME = f.shaped(r"(?!RW\S{50})[^\n]{1,200}", "the name of a variable or file", "SIGNING_KEY, never the secret")
+
+
+def key(description: str, default: Any = None, **more: Any) -> Any:
+    return Field(default, description=description, **more)
+
+
+class When(Section):
+    """Selects targets. Every key that is given must match."""
+
+    os: Many[f.Os] = key("Operating systems.", [])
+    arch: Many[f.Arch] = key("Architectures.", [])
+    toolkit: Many[f.Toolkit] = key("Toolkits. `cuda` matches every CUDA version.", [])
+
+
+class Matrix(When):
+    """Every combination of `os`, `toolkit` and `arch`, less `exclude`, plus `include`."""
+
+    os: Many[f.Os] = key("`linux`, `windows`.", ["linux"])
+    arch: Many[f.Arch] = key("`x86_64`, `aarch64`.", ["x86_64"])
+    toolkit: Many[f.Toolkit] = key("`cpu`, `cuda-X.Y`, `vulkan`.", ["cpu"])
+    exclude: Many[When] = key("Combinations to leave out.", [])
+    include: Many[When] = key("More combinations. A key that is left out takes the matrix's values.", [])
+
+
+class Source(Section):
+    """A folder's path as plain text, or a download."""
+
+    folder: str | None = key("A folder, relative to the config.")
+    url: f.Url | None = key("A tar or zip archive. A single top folder in it is dropped.")
+    sha256: f.Sha256 | None = key("The digest of `url`.")
+    pypi: Annotated[str, f.shaped(r"[\w.-]+==[\w.+!-]+", "a pinned package", "NAME==VERSION")] | None = key(
+        "A source package, as `NAME==VERSION`."
+    )
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"folder": value.replace("\\", "/")} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if [self.folder, self.url, self.pypi].count(None) != 2 or bool(self.url) != bool(self.sha256):
+            raise problem("This is not one source.", "Give a folder, {url: …, sha256: …} or {pypi: NAME==VERSION}.")
+        return self
+
+
+class CudaPromise(Section):
+    """The value of a `cuda-X.Y` key in `supports`."""
+
+    gpus: Many[f.GpuName] = key("Names or compute capabilities. Default: those of `machines`, else common ones.", [])
+    driver: f.Driver | None = key("The oldest driver. Default: 525 up to CUDA 12.6, then 550; 580 for CUDA 13.")
+    jit: bool = key("PTX that the driver compiles may keep the promise.", False)
+    provides: Many[str] = key("As `provides` above, for this toolkit only.", [])
+
+
+class Supports(Section):
+    """The promise. Compiler flags follow from it, and the audit proves it."""
+
+    glibc: f.Glibc | None = key("The oldest glibc. Default: 2.28; with system toolchains, what the files need.")
+    cpu: Many[f.Cpu] = key("The oldest CPU level of each architecture. Default: `x86-64-v2`, `armv8-a`.", [])
+    machines: Many[f.MachineSpec] = key("Machine specs, each of which some target must serve.", [])
+    provides: Many[str] = key("Libraries that the machine has, by file name. They are not bundled.", [])
+    toolkits: dict[str, CudaPromise] = key("", {}, alias="cuda-X.Y")
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        toolkits: dict[str, Any] = {}
+        for name in filter(lambda name: re.match(r"cuda[ _-]?\d", name.lower()), value):
+            try:
+                toolkits[names.toolkit_name(name)] = value[name]
+            except InputError as error:
+                raise problem(error.message, error.remedy, name) from error
+        rest = {name: item for name, item in value.items() if not re.match(r"cuda[ _-]?\d", name.lower())}
+        if len(rest) + len(toolkits) != len(value):
+            raise problem("One toolkit is promised twice.", "Keep one.")
+        return {"cuda-X.Y": toolkits} | rest
+
+
+class PartKeys(Section):
+    when: When = key("Only in matching targets.", When.model_construct())
+    toolkit: f.Toolkit | None = key("`cuda` or `vulkan`: built with that toolkit, and only in its targets.")
+    source: Source | None = key("A source of its own.")
+    dir: f.Inside = key("The CMake root or working folder, under the source.", ".")
+    cmake: dict[f.Variable, Annotated[f.Text, BeforeValidator(lambda v: _cmake_list(v))]] = key("CMake variables.", {})
+    cmake_targets: Many[str] = key("CMake targets to build. Default: all.", [])
+    run: f.Commands = key("In place of CMake: one command or a list of them, run in a copy of the source.", [])
+    env: dict[f.Variable, f.Text] = key("Added to a clean environment.", {})
+    needs: Many[str] = key("Parts that are built first. Each one's tree is `{parts.NAME}`.", [])
+    tools: Many[Annotated[str, _PACKAGE]] = key("conda-forge programs for the builder, such as `go=1.24`.", [])
+    libs: Many[Annotated[str, _PACKAGE]] = key("conda-forge libraries for the target.", [])
+    files: dict[f.Inside, Many[str]] = key(
+        "`FOLDER: [GLOB]`. Build-tree or `{source}/…` files, put flat into FOLDER. Default: `cmake --install`.", {}
+    )
+    ship: Many[f.Inside] = key("Globs of what is packed. Default: all. Parts that need this one see all of it.", [])
+    loads: Many[str] = key("Libraries that are opened at run time, to be bundled too.", [])
+    optional: bool = key("Loaded at run time: the rest must start without it.", False)
+    compiler: Annotated[str, f.one_of("msvc", "clang")] | None = key("`msvc` or `clang`: pins the Windows CUDA route.")
+    split: Annotated[str, f.one_of("gpu")] | None = key("`gpu`: one target for each GPU generation.")
+
+
+class Part(PartKeys):
+    """A part is built once for all the targets that can share it."""
+
+    overrides: Many[PartKeys] = key("`[{when: …, KEY: …}]`. Maps merge, lists replace, the last one wins.", [])
+
+
+class Data(Section):
+    """A test's input: a path as plain text, or a download."""
+
+    path: str | None = key("A file or folder, relative to the config.")
+    url: f.Url | None = key("A file to download.")
+    sha256: f.Sha256 | None = key("The digest of `url`.")
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"path": value.replace("\\", "/")} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.path) == bool(self.url) or bool(self.url) != bool(self.sha256):
+            raise problem("This is not one file.", "Give a path, or {url: …, sha256: …}.")
+        return self
+
+
+class Compare(Section):
+    """A CPU command that a GPU test is held against."""
+
+    run: f.Command = key("The command. It runs with the GPU hidden.", ...)
+    values: f.Regex | None = key("A regex. The numbers in its matches must agree in both outputs.")
+    tolerance: float = key("The largest difference: absolute up to 1, relative above.", 1e-3, ge=0)
+    rate: f.Regex | None = key("A regex whose last match holds a speed, higher being faster.")
+    min_speedup: float | None = key("The least ratio of the GPU's rate to the CPU's.", gt=0)
+
+    @model_validator(mode="after")
+    def _compares_something(self) -> Self:
+        if not (self.values or self.rate) or (self.min_speedup and not self.rate):
+            raise problem("This compares nothing.", "Give `values`, or `rate` with `min_speedup`.")
+        return self
+
+
+class Serve(Section):
+    """A server that runs for the length of a test."""
+
+    run: f.Command = key("The command. It listens on `{port}`.", ...)
+    ready: str = key("A URL on `127.0.0.1:{port}` that answers 200 once it is ready.", ...)
+
+    @model_validator(mode="after")
+    def _on_loopback(self) -> Self:
+        if not re.fullmatch(r"http://(127\.0\.0\.1|localhost|\[::1\]):\{port\}(/\S*)?", self.ready):
+            raise problem("This is not the test's server.", "Write it like http://127.0.0.1:{port}/health.", "ready")
+        return self
+
+
+class TestKeys(Section):
+    when: When = key("Only in matching targets.", When.model_construct())
+    name: str | None = key("Default: the command.")
+    run: f.Command = key("A path in the unpacked tree (`.exe` is added on Windows) or `{python}`, and arguments.", [])
+    expect: str | None = key("Text that must be in stdout or stderr.")
+    match: f.Regex | None = key("A regex that must match there.")
+    exit: Annotated[str, f.shaped(r"\d{1,10}|nonzero", "an exit status", "0, 3 or nonzero")] = key(
+        "The status: a number or `nonzero`. A crash is never `nonzero`.", "0"
+    )
+    env: dict[f.Variable, f.Text] = key("Added to a clean environment.", {})
+    cwd: str | None = key("A folder in the unpacked tree. Default: an empty folder elsewhere.")
+    timeout: float = key("Seconds.", 300, gt=0, le=86400)
+    without: Many[str] = key("Parts to leave out, with the packs that no other part needs.", [])
+    data: dict[f.Name, Data] = key("Input, as `{data.NAME}`. It travels with the tests and is never shipped.", {})
+    gpu: Annotated[str, f.one_of("true", "false", "yes", "no", "on", "off", "hidden")] = key(
+        "`true`: needs the GPU. `hidden`: runs with it hidden. Either is for GPU targets only.", "false"
+    )
+    compare: Compare | None = key("For a `gpu: true` test.")
+    serve: Serve | None = key("A server for the test.")
+    images: Many[str] = key("Container images to run the test in as well, with no network.", [], alias="in")
+
+
+class Test(TestKeys):
+    """A smoke test."""
+
+    overrides: Many[TestKeys] = key("As for a part.", [])
+
+
+class Publish(Section):
+    """The store as plain text, or this long form."""
+
+    to: str = key("A folder, or `s3://bucket/prefix`.", "dist/store")
+    url: f.Url | None = key("The store's public address.")
+    channel: f.Name = key("The channel that `release` moves. `none` moves nothing.", "latest")
+    require: dict[f.Name, Many[Annotated[str, f.one_of("run", "native", "gpu")]]] = key(
+        "What each channel needs: `run`, `native`, `gpu`.", {}
+    )
+    unsafe_writes: bool = key("Use a store that lacks conditional writes. Publishers must then never overlap.", False)
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"to": value} if isinstance(value, str) else value
+
+
+class Image(Section):
+    """Runtime images of the Linux targets."""
+
+    repository: Annotated[str, f.shaped(r"[a-z0-9][a-z0-9._:/-]*", "a repository", "ghcr.io/acme/app")] = key(
+        "Images are tagged `REPOSITORY:VERSION-TARGET`.", ...
+    )
+    base: str | None = key("The base image. Default: `debian:12-slim`.")
+    entrypoint: f.Command = key("A path in the tree, and arguments.", [])
+    env: dict[f.Variable, f.Text] = key("The image's variables.", {})
+    dockerfile: str | None = key("A Dockerfile of your own, relative to the config.")
+
+
+class AuthenticodeKeys(Section):
+    """`key` as plain text, or this long form."""
+
+    key: Annotated[str, _SECRET_NAME] | None = Field(None, description="A PKCS#12 file, or a variable with its base64.")
+    password: f.Variable | None = Field(None, description="The variable that holds the key's password.")
+    timestamp: f.Url | None = Field(None, description="An RFC 3161 time-stamp server.")
+    command: f.Command = Field([], description="In place of `key`: a command that signs `{file}` in place.")
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"key": value} if isinstance(value, str) else {"command": value} if isinstance(value, list) else value
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.key) == bool(self.command):
+            raise problem("This does not say how to sign.", "Give either `key` or `command`.")
+        return self
+
+
+class Sign(Section):
+    """Where the keys are: the name of a variable or file, never the secret."""
+
+    manifest: Annotated[str, _SECRET_NAME] | None = key("A minisign secret key with no password (`minisign -G -W`).")
+    authenticode: AuthenticodeKeys | None = key("Signs the project's own EXEs and DLLs.")
+
+
+class Allow(Section):
+    """Waives one finding for one file."""
+
+    code: str = key("The finding's code.", ...)
+    file: str = key("The file that the finding names, or a glob.", ...)
+    reason: str = key("Goes into the manifest.", ..., min_length=1)
+
+
+class Runners(Section):
+    """GitHub's labels."""
+
+    linux: Many[str] = key("Builds, and tests Linux on x86-64.", ["ubuntu-24.04"])
+    linux_aarch64: Many[str] = key("Tests Linux on Arm.", ["ubuntu-24.04-arm"], alias="linux-aarch64")
+    windows: Many[str] = key("Builds with MSVC, and tests Windows.", ["windows-2022"])
+    gpu: Many[str] = key("Tests the Linux GPU targets.", [])
+    windows_gpu: Many[str] = key("Tests the Windows GPU targets.", [], alias="windows-gpu")
+
+
+class Config(Section):
+    """The top level."""
+
+    name: f.Name = key("The product's name in the store.", ...)
+    source: Source = key("Default: the config's folder.", Source.model_construct(folder="."))
+    matrix: Matrix = key("The targets.", ...)
+    supports: Supports = key("The promise.", Supports.model_construct())
+    parts: Annotated[dict[f.Name, Part], AfterValidator(lambda v: _some_parts(v))] = key("What to build, by name.", ...)
+    smoke: Many[Test] = key("Tests of the unpacked packs.", [])
+    publish: Publish = key("Where releases go.", Publish.model_construct())
+    archive: str | None = key("Also publish each target as one file, named like `{name}-{version}-{target}`.")
+    image: Image | None = key("For `gpuship images`.")
+    sign: Sign = key("Signatures.", Sign.model_construct())
+    allow: Many[Allow] = key("Waived findings.", [])
+    toolchains: Annotated[str, f.one_of("fetch", "system")] = key("`system` uses PATH and no network.", "fetch")
+    cache: str | None = key("A shared compile cache: a folder, or a private `s3://bucket/prefix`.")
+    runners: Runners = key("For GitHub Actions.", Runners.model_construct())
+
+
+def _cmake_list(value: Any) -> Any:
+    return ";".join(value) if isinstance(value, list) and all(isinstance(item, str) for item in value) else value
+
+
+def _some_parts(parts: dict[str, Part]) -> dict[str, Part]:
+    if not parts:
+        raise problem("There is nothing to build.", "Name a part, such as `app: {}` for a plain CMake project.")
+    if len({name.lower() for name in parts}) < len(parts):
+        raise problem("Two parts differ only in letter case.", "Rename one.")
+    return parts

@@ -1,0 +1,1 @@
+"""Frozen dataclasses that pass between stages, and between machines as JSON."""

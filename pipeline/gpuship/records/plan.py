@@ -1,0 +1,112 @@
+"""What matrix.yaml comes to: targets, and the part builds that they share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpuship.records.audit import Waiver
+from gpuship.records.settings import Authenticode, ImageSettings, PublishSettings, Workspace
+from gpuship.records.smoke import SmokeTest
+from gpuship.records.target import Target
+
+
+@dataclass(frozen=True)
+class Source:
+    """One of: a folder relative to the config, an archive's URL with its digest, or NAME==VERSION on PyPI."""
+
+    folder: str | None = None
+    url: str | None = None
+    sha256: str | None = None
+    pypi: str | None = None
+
+
+@dataclass(frozen=True)
+class Platform:
+    """All that selects a part's compilers and their flags."""
+
+    os: str
+    arch: str
+    toolkit: str = "cpu"
+    glibc: str | None = None
+    cpu: str | None = None
+    sass: tuple[str, ...] = ()  # compute capabilities
+    ptx: str | None = None
+    newest_gcc: int | None = None  # that every CUDA toolkit of this OS and arch accepts
+    compiler: str | None = None  # the Windows CUDA route, where it is pinned
+    system: bool = False
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a part is built. Only the placeholders for folders are still to be filled in."""
+
+    source: Source
+    dir: str = "."
+    cmake: Mapping[str, str] = field(default_factory=dict)
+    cmake_targets: tuple[str, ...] = ()
+    run: tuple[tuple[str, ...], ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    tools: tuple[str, ...] = ()
+    libs: tuple[str, ...] = ()
+    files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Shipping:
+    """How a built part is bundled."""
+
+    product: str
+    ship: tuple[str, ...] = ()
+    loads: tuple[str, ...] = ()
+    provides: tuple[str, ...] = ()
+    optional: bool = False
+    authenticode: Authenticode | None = None
+
+
+@dataclass(frozen=True)
+class PartBuild:
+    id: str
+    name: str
+    platform: Platform
+    recipe: Recipe
+    shipping: Shipping
+    needs: tuple["PartBuild", ...] = ()
+
+    @property
+    def all_needs(self) -> tuple["PartBuild", ...]:
+        return tuple({part.id: part for need in self.needs for part in (*need.all_needs, need)}.values())
+
+
+@dataclass(frozen=True)
+class PlannedTarget:
+    target: Target
+    parts: tuple[PartBuild, ...]
+    tests: tuple[SmokeTest, ...]
+    archive: str | None = None  # the file's name, without its extension
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    version: str
+    config: Path
+    targets: tuple[PlannedTarget, ...]
+    publish: PublishSettings
+    left_out: tuple[str, ...] = ()  # ids of the matrix's other targets
+    allow: tuple[Waiver, ...] = ()
+    image: ImageSettings | None = None
+    system: bool = False
+    cache: str | None = None
+    runners: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace(self.config.parent)
+
+    @property
+    def lock_file(self) -> Path:
+        return self.config.parent / "gpuship.lock"
+
+    @property
+    def parts(self) -> tuple[PartBuild, ...]:
+        return tuple({part.id: part for planned in self.targets for part in planned.parts}.values())

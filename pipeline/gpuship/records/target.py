@@ -1,0 +1,38 @@
+"""What is released, for which machines."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Supports:
+    """One target's promise. None or empty means that it does not apply, such as glibc on Windows."""
+
+    glibc: str | None = None
+    cpu: str | None = None  # "x86-64-v2", "armv8-a"
+    gpus: tuple[str, ...] = ()  # compute capabilities, "7.5"
+    driver: str | None = None
+    jit: bool = False
+    provides: tuple[str, ...] = ()  # file names of libraries that the machine must have
+    machines: tuple[str, ...] = ()  # those of the config's machine specs that this target has to serve
+
+
+@dataclass(frozen=True)
+class Target:
+    id: str
+    os: str  # "linux", "windows"
+    arch: str  # "x86_64", "aarch64"
+    toolkit: str  # "cpu", "cuda-12.8", "vulkan"
+    supports: Supports = Supports()
+
+
+@dataclass(frozen=True)
+class Pack:
+    path: str  # "packs/SHA256/FILE", relative to dist/ and to a store's NAME/
+    sha256: str
+    size: int
+    needed_by: tuple[str, ...] = ()  # names of parts
+    kind: str = "part"  # "part": the project's files; "runtime": a compiler's or a library's; "vendor": NVIDIA's
+
+    @property
+    def file(self) -> str:
+        return self.path.rpartition("/")[2]

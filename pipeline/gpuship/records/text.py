@@ -1,0 +1,49 @@
+"""Rules for the text that users write: names, versions and placeholders."""
+
+import re
+from collections.abc import Mapping
+
+from gpuship.errors import InputError
+
+_SEGMENT = re.compile(r"[A-Za-z0-9_]([A-Za-z0-9._+-]{0,98}[A-Za-z0-9_+-])?")
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\{([\w.+-]+)\}")
+
+
+def check_segment(what: str, text: str) -> str:
+    """Refuses a name that is not safe as one folder name and as one piece of a store's key."""
+    if not _SEGMENT.fullmatch(text) or ".." in text or _WINDOWS_DEVICE.fullmatch(text):
+        raise InputError(
+            f"The {what} {text!r} cannot be used as a folder name.",
+            "Use up to 100 letters, digits and . _ + -, and start with a letter or digit.",
+        )
+    return text
+
+
+def check_version(version: str) -> str:
+    if version.lower() in ("packs", "channels"):
+        raise InputError(f"{version!r} is a folder of the store, not a version.", "Choose another version.")
+    return check_segment("version", version)
+
+
+def fill(text: str, values: Mapping[str, str]) -> str:
+    """Replaces the {placeholders} named in `values`, and leaves other braces alone."""
+    return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), text)
+
+
+def placeholders(text: str) -> list[str]:
+    return _PLACEHOLDER.findall(text)
+
+
+def glob_pattern(glob: str) -> re.Pattern[str]:
+    """`*` stays within a folder, `**` crosses folders, and {a,b} gives choices. A folder's name matches all in it."""
+    pieces = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    regex, depth = "", 0
+    for token in re.findall(r"\*\*/|\*\*|\[!?[\w.-]+\]|.", glob.removeprefix("./")):
+        if token == "{" and glob.count("{") == glob.count("}"):
+            regex, depth = regex + "(?:", depth + 1
+        elif token in ",}" and depth:
+            regex, depth = (regex + "|", depth) if token == "," else (regex + ")", depth - 1)
+        else:
+            regex += token.replace("!", "^") if token[0] == "[" and token[1:] else pieces.get(token, re.escape(token))
+    return re.compile(regex + ")" * depth + ("$" if set("*?") & set(glob.rpartition("/")[2]) else "(?:/.*)?$"))

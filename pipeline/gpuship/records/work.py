@@ -1,0 +1,36 @@
+"""What building and bundling leave behind."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gpuship.records.target import Pack
+
+
+@dataclass(frozen=True)
+class Built:
+    """A finished build. It stays on its machine."""
+
+    inputs: Mapping[str, str]  # the name of each input: its digest
+    tree: str  # the digest of what was built
+
+
+@dataclass(frozen=True)
+class Bundled:
+    """A part's packs. It travels with them."""
+
+    inputs: Mapping[str, str]  # those that every machine can work out
+    local_inputs: Mapping[str, str]  # those that only the builder knows
+    tree: str
+    packs: tuple[Pack, ...]
+    compiler: str
+    builder: str
+    pinned: Mapping[str, str] = field(default_factory=dict)  # a request in gpuship.lock: the digest of its pins
+    toolchains: Mapping[str, str] = field(default_factory=dict)  # tool: version
+
+
+def explain(before: Mapping[str, str] | None, now: Mapping[str, str]) -> str:
+    """Why a stage runs again, or "" where its inputs are the same."""
+    if before is None:
+        return "it has not run yet"
+    changed = [name for name in {**now, **before} if before.get(name) != now.get(name)]
+    return f"{', '.join(changed)} changed" if changed else ""

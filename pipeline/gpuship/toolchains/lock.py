@@ -1,0 +1,69 @@
+"""gpuship.lock: the exact packages that each request for tools resolved to."""
+
+import json
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpuship.errors import ConfigError
+from gpuship.host.files import write_atomically
+from gpuship.records import codec
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str
+    version: str
+    build: str
+    platform: str
+    extension: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class _Contents:
+    format: int
+    requests: Mapping[str, tuple[Pin, ...]]
+
+
+class Lock:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._mutex = threading.Lock()
+        self._requests = self._read()
+
+    def get(self, request: str) -> tuple[Pin, ...] | None:
+        return self._requests.get(request)
+
+    def pins(self, request: str, resolve: Callable[[], tuple[Pin, ...]]) -> tuple[Pin, ...]:
+        """The pins of `request`, resolved and written down if this is its first use."""
+        with self._mutex:
+            if request not in self._requests:
+                pins = resolve()
+                self._requests = {**self._read(), request: pins}
+                self._write()
+            return self._requests[request]
+
+    def _read(self) -> dict[str, tuple[Pin, ...]]:
+        remedy = "Restore it from version control, or delete it to pin the newest toolchains."
+        try:
+            contents = codec.loads(_Contents, self._path.read_bytes())
+        except FileNotFoundError:
+            return {}
+        except ValueError as error:
+            raise ConfigError(f"{self._path} cannot be read: {error}.", remedy) from error
+        if contents.format > FORMAT:
+            raise ConfigError(f"{self._path} was written by a newer gpuship.", "Upgrade gpuship.")
+        return dict(contents.requests)
+
+    def _write(self) -> None:
+        # One line for each package, so that an upgrade reads well as a diff.
+        blocks = (
+            f"  {json.dumps(request)}: [\n" + ",\n".join(f"    {json.dumps(codec.to_json(p))}" for p in pins) + "\n  ]"
+            for request, pins in sorted(self._requests.items())
+        )
+        text = f'{{"format": {FORMAT}, "requests": {{\n' + ",\n".join(blocks) + "\n}}\n"
+        write_atomically(self._path, text.encode())

@@ -1,0 +1,41 @@
+"""Vulkan: its headers, glslc, and a stub of the loader to link against. The real loader is the machine's."""
+
+import re
+import shutil
+from pathlib import Path
+
+from gpuship.records import codec
+from gpuship.toolchains.toolbox import made_once
+from gpuship.toolchains.toolchain import Toolchain
+
+# The loader exports the core functions, and of the extensions only those for windows and displays.
+_EXPORTED = re.compile(r"VKAPI_CALL (vk\w*(?:[a-z0-9]|(?:Surface|Swapchain|Present|Display|NextImage)\w*KHR))\(")
+
+
+def add(toolchain: Toolchain) -> None:
+    if toolchain.platform.system:
+        toolchain.env["GLSLC"] = str(toolchain.program("glslc"))
+        return
+    prefix = toolchain.fetch(["shaderc", "libvulkan-headers"])
+    include = next(prefix.path.glob("**/include/vulkan")).parent
+    digest = codec.digest(["vulkan", prefix.pins, toolchain.env["CC"]])
+    sdk = made_once(digest, lambda folder: _make_sdk(folder, include, toolchain))
+    toolchain.versions["vulkan"] = prefix.version("libvulkan-headers")
+    toolchain.env |= {"VULKAN_SDK": str(sdk), "GLSLC": str(toolchain.program("glslc"))}
+    library = next((sdk / "lib").glob("libvulkan*[oa]"))
+    toolchain.cmake |= {"Vulkan_INCLUDE_DIR": (sdk / "include").as_posix(), "Vulkan_LIBRARY": library.as_posix()}
+    toolchain.roots.append(sdk)
+    toolchain.run_env |= {"CPATH": str(sdk / "include"), "LIBRARY_PATH": str(sdk / "lib")}
+
+
+def _make_sdk(sdk: Path, include: Path, toolchain: Toolchain) -> None:
+    for folder in ("vulkan", "vk_video"):
+        shutil.copytree(include / folder, sdk / "include" / folder)
+    names = _EXPORTED.findall((include / "vulkan" / "vulkan_core.h").read_text())
+    (sdk / "stub.c").write_text("".join(f"void {name}(void) {{}}\n" for name in dict.fromkeys(names)))
+    (sdk / "lib").mkdir()
+    outputs = {
+        "linux": ["-o", f"{sdk}/lib/libvulkan.so", "-Wl,-soname,libvulkan.so.1"],
+        "windows": ["-o", f"{sdk}/vulkan-1.dll", f"-Wl,--out-implib,{sdk}/lib/libvulkan-1.dll.a"],
+    }
+    toolchain.ask(toolchain.env["CC"], "-shared", "-fPIC", sdk / "stub.c", *outputs[toolchain.platform.os])
