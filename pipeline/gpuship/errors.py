@@ -1,5 +1,7 @@
 """Every failure that gpuship reports. Each names its cause and carries the remedy."""
 
+import errno
+
 
 class GpushipError(Exception):
     """Base of all failures. `exit_status` is 1 for a faulty release and 2 for unusable input."""
@@ -37,8 +39,16 @@ class ToolchainError(InputError):
     """A compiler or tool cannot be had on this machine."""
 
 
+class NewerFormatError(InputError):
+    """A later gpuship wrote this file."""
+
+
 class DownloadError(GpushipError):
     """A file could not be fetched, or is not the file that was asked for."""
+
+
+class NotFoundError(DownloadError):
+    """The server has no such file."""
 
 
 class BuildError(GpushipError):
@@ -67,3 +77,9 @@ class InstallError(GpushipError):
 
 class ReleaseError(GpushipError):
     """A stage found a fault, so nothing is published."""
+
+
+def from_os_error(error: OSError) -> GpushipError:
+    is_full = error.errno in (errno.ENOSPC, errno.EFBIG)
+    remedy = "Free some disk space, and run this again." if is_full else "Check the path and its permissions."
+    return GpushipError(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.", remedy)

@@ -24,7 +24,7 @@ class Started:
 class Finished:
     stage: str
     subject: str
-    ok: bool
+    ok: bool | None  # None where it turned out that it cannot run here
 
 
 @dataclass(frozen=True)
@@ -64,15 +64,23 @@ def listening(listener: Callable[[Event], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
+@dataclass
+class Ending:
+    ok: bool | None = True
+
+
 @contextmanager
-def step(stage: str, subject: str, why: str = "") -> Iterator[None]:
+def step(stage: str, subject: str, why: str = "", skipped_by: type[Exception] | None = None) -> Iterator[Ending]:
+    """The step fails if the block raises, or says so through the Ending."""
     emit(Started(stage, subject, why))
-    ok = False
+    ending = Ending()
     try:
-        yield
-        ok = True
+        yield ending
+    except BaseException as error:
+        ending.ok = None if skipped_by and isinstance(error, skipped_by) else False
+        raise
     finally:
-        emit(Finished(stage, subject, ok))
+        emit(Finished(stage, subject, ending.ok))
 
 
 @contextmanager

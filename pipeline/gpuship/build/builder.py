@@ -48,9 +48,6 @@ class Builder:
             "a file's exec bit": self.sources.tree(part.recipe.source).modes if own else "",
         }
 
-    def has_built(self, part: PartBuild) -> bool:
-        return self._plan.workspace.part(part.id).is_dir()
-
     def build(self, part: PartBuild) -> Built:
         """The parts that it needs must have been built."""
         folder, tree = self._plan.workspace.part(part.id), self.sources.tree(part.recipe.source)

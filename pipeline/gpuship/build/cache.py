@@ -14,6 +14,7 @@ from typing import Any
 from gpuship import events
 from gpuship.errors import GpushipError
 from gpuship.host.files import cache_home
+from gpuship.host.secrets import is_pull_request
 from gpuship.store import open_store
 
 
@@ -27,11 +28,6 @@ def ccache_env(base: Path, toolchain_identity: str, remote: str | None) -> dict[
         "CCACHE_SLOPPINESS": "include_file_ctime,locale",
     }
     return env | ({"CCACHE_REMOTE_STORAGE": remote} if remote else {})
-
-
-def may_write() -> bool:
-    """A pull request's code must not put objects where a release will find them."""
-    return not os.environ.get("GITHUB_EVENT_NAME", "").startswith(("pull_request", "merge_group"))
 
 
 @contextmanager
@@ -50,7 +46,7 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 256
 
     def __init__(self, location: str) -> None:
-        self.store, self.writable = open_store(location), may_write()
+        self.store, self.writable = open_store(location), not is_pull_request()
         self.secret = uuid.uuid4().hex  # keeps the machine's other users out
         self.broken = False
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -81,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._reply(HTTPStatus.OK, found.data) if found else self._reply(HTTPStatus.NOT_FOUND)
             else:
                 if server.writable:
-                    server.store.write(f"ccache/{key[1]}", written)
+                    server.store.overwrite(f"ccache/{key[1]}", written)
                 self._reply(HTTPStatus.OK)
         except (GpushipError, OSError) as error:
             if not server.broken:

@@ -1,6 +1,6 @@
 """What a build depends on, each input under the name that --explain gives it."""
 
-from gpuship import __version__
+from gpuship.version import __version__
 from gpuship.build.sources import Sources
 from gpuship.records import codec
 from gpuship.records.plan import PartBuild

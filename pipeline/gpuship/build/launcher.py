@@ -82,7 +82,7 @@ def command_for(dialect: str, toolchains: str, command: list[str]) -> list[str]:
         return [*command, *_RELATIVE_HEADERS]
     if dialect == "clang":
         # clang, too, hashes the source's path into names, unless it is given an id.
-        return [command[0], *for_clang(command[1:]), f"-cuid={zlib.crc32(os.fsencode(output)):x}"]
+        return [command[0], *for_clang(command[1:]), _RELATIVE_HEADERS[0], f"-cuid={zlib.crc32(os.fsencode(output)):x}"]
     return for_nvcc(command, output) if dialect == "nvcc" and output else command
 
 

@@ -65,9 +65,12 @@ def is_system(file: str, os: str) -> bool:
 
 
 def is_provided(file: str, provides: tuple[str, ...]) -> bool:
-    """`provides` holds file names, or a family's name for all of it."""
+    """A family's name, or any of its files, stands for all of it: cuBLAS and cuBLASLt must be of one release."""
     family = family_of(file)
-    return any(name.lower() in (file.lower(), family and family.name) for name in provides)
+    stems = (file.lower(), re.split(r"\.so|\.dll", file.lower())[0])
+    names = (*stems, *((family.name, f"lib{family.name}") if family else ()))
+    together = family is not None and family.conda is not None
+    return any(name.lower() in names or (together and family_of(name) == family) for name in provides)
 
 
 def why_not_redistributable(file: str) -> str | None:

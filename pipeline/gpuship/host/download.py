@@ -9,17 +9,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from gpuship import events
-from gpuship.errors import DownloadError
+from gpuship.errors import DownloadError, NotFoundError
 from gpuship.host.files import cache_home, locked, sha256_file
 
 T = TypeVar("T")
 ATTEMPTS = 5
 _FIRST_PAUSE = 0.2
 _HEADERS = {"User-Agent": "gpuship"}  # some CDNs refuse urllib's own
-
-
-class NotFoundError(DownloadError):
-    pass
 
 
 def cached_download(url: Callable[[], str], sha256: str, name: str, size: int | None = None) -> Path:

@@ -33,7 +33,7 @@ def host_arch() -> str:
 
 def this_machine() -> Machine:
     gpus, driver = nvidia_gpus()
-    return Machine(host_os(), host_arch(), gpus or _other_gpus(), driver, _glibc(), cpu_level(), "this machine")
+    return Machine(host_os(), host_arch(), gpus or _other_gpus(), driver, glibc(), cpu_level(), "this machine")
 
 
 def nvidia_gpus() -> tuple[tuple[Gpu, ...], str | None]:
@@ -91,7 +91,7 @@ def _other_gpus() -> tuple[Gpu, ...]:
         return gpus if gpus and has_library("libvulkan.so.1") else ()
 
 
-def _glibc() -> str | None:
+def glibc() -> str | None:
     """Version "0" stands for another C library, such as musl."""
     if sys.platform == "win32":
         return None

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from typing import IO
 
 Command = Sequence[str | Path]
 
-_running: set[subprocess.Popen[bytes]] = set()
+_MARK = "GPUSHIP_PROCESS"  # a variable that a daemon keeps when it leaves its parent and session
+_running: dict[subprocess.Popen[bytes], str] = {}
 _interrupted = threading.Event()
 
 
@@ -43,53 +45,55 @@ def started(
     command: Command, output: IO[bytes], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Starts a program that writes to `output`. It and its children are ended when the block is left."""
-    _stop_if_interrupted()
+    stop_if_interrupted()
+    mark = uuid.uuid4().hex
+    env = {**(os.environ if env is None else env), _MARK: mark}
     process = subprocess.Popen(
         command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
     )
-    _running.add(process)
+    _running[process] = mark
     try:
-        _stop_if_interrupted()
+        stop_if_interrupted()
         yield process
     finally:
-        _kill_tree(process)
+        _kill_tree(process, mark)
         process.wait()
-        _running.discard(process)
-    _stop_if_interrupted()
+        del _running[process]
+    stop_if_interrupted()
 
 
 def interrupt() -> None:
     """After Ctrl-C: ends every running program, and raises KeyboardInterrupt in the threads that waited for them."""
     _interrupted.set()
-    for process in list(_running):
-        _kill_tree(process)
+    for process, mark in list(_running.items()):
+        _kill_tree(process, mark)
 
 
-def _stop_if_interrupted() -> None:
+def stop_if_interrupted() -> None:
     if _interrupted.is_set():
         raise KeyboardInterrupt
 
 
-def _kill_tree(process: subprocess.Popen[bytes]) -> None:
+def _kill_tree(process: subprocess.Popen[bytes], mark: str) -> None:
     if sys.platform == "win32":
         if process.poll() is None:
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, check=False)
             process.kill()
     else:
-        for pid in _descendants(process.pid):
-            with suppress(ProcessLookupError):
+        for pid in _descendants(process.pid, mark.encode()):
+            with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
 
 
-def _descendants(leader: int) -> set[int]:
-    """The leader's session, and all that descends from it: Ninja and daemons start process groups of their own."""
+def _descendants(leader: int, mark: bytes) -> set[int]:
+    """A process group is not enough: Ninja, Wine and daemons start their own."""
     parents: dict[int, int] = {}
     family: set[int] = set()
     for status in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, ValueError):
             _, parent, _, session = status.read_bytes().rpartition(b")")[2].split()[:4]
             parents[int(status.parent.name)] = int(parent)
-            if int(session) == leader:
+            if int(session) == leader or mark in status.with_name("environ").read_bytes():
                 family.add(int(status.parent.name))
     while children := {pid for pid, parent in parents.items() if parent in family} - family:
         family |= children

@@ -14,6 +14,7 @@ from gpuship.records import codec
 from gpuship.records.plan import PartBuild, Platform, Recipe, Shipping, Source
 from gpuship.records.settings import Authenticode
 from gpuship.records.text import fill, placeholders
+from gpuship.toolchains import catalog
 
 
 def parts_in(loaded: Loaded, cell: Cell) -> dict[str, PartKeys]:
@@ -93,6 +94,9 @@ class PartResolver:
         self, name: str, part: PartKeys, needs: tuple[PartBuild, ...], promised: Promised, values: Mapping[str, str]
     ) -> PartBuild:
         platform = self._platform(part, promised)
+        if catalog.names_rust(part.tools) or any(command[0] == "cargo" for command in part.run):
+            triple = catalog.rust_triple(platform.os, platform.arch, () if platform.system else part.tools)
+            values = {**values, "triple": triple}
         label = [name, platform.os, platform.arch]
         label += [platform.toolkit] if platform.toolkit != "cpu" else []
         label += [f"sm{sm(platform.sass[0])}"] if part.split and platform.sass else []

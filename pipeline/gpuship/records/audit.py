@@ -43,7 +43,17 @@ class AuditReport:
     findings: tuple[Finding, ...] = ()  # less those that were waived
     waived: tuple[Waiver, ...] = ()
     gpu_code: GpuCode = GpuCode()
+    glibc: str | None = None  # the oldest that the files run on
+    machine_libraries: tuple[str, ...] = ()  # the files that `provides` stands for
 
     @property
     def errors(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.severity == "error")
+
+
+def error(code: str, file: str, message: str, remedy: str) -> Finding:
+    return Finding(code, "error", file, message, remedy)
+
+
+def warning(code: str, file: str, message: str, remedy: str) -> Finding:
+    return Finding(code, "warning", file, message, remedy)

@@ -1,13 +1,19 @@
 """The manifest of a published version. Stores keep these for ever: add keys, never change them."""
 
+import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gpuship.errors import InputError, NewerFormatError, StoreError
+from gpuship.records import codec
 from gpuship.records.audit import GpuCode, Waiver
 from gpuship.records.smoke import Evidence
 from gpuship.records.target import Pack, Target
+from gpuship.records.text import check_version
 
 FORMAT = 1
+_SAFE_PATH = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)+", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -15,6 +21,7 @@ class ReleasedTarget(Target):
     packs: tuple[Pack, ...] = ()
     evidence: tuple[Evidence, ...] = ()
     gpu_code: GpuCode = field(default_factory=GpuCode)
+    machine_libraries: tuple[str, ...] = ()  # the files that `supports.provides` stands for
     waived: tuple[Waiver, ...] = ()
     compilers: Mapping[str, str] = field(default_factory=dict)  # part name: "gcc", "mingw", "nvcc", "msvc", "clang"
     toolchains: Mapping[str, str] = field(default_factory=dict)  # tool: version
@@ -28,3 +35,42 @@ class Manifest:
     version: str
     targets: tuple[ReleasedTarget, ...]
     commit: str | None = None
+    created: str = ""  # ISO 8601, in UTC; it orders the versions
+
+    @property
+    def files(self) -> tuple[Pack, ...]:
+        """Every pack and archive, once."""
+        packs = (pack for target in self.targets for pack in (*target.packs, target.archive) if pack)
+        return tuple({pack.path: pack for pack in packs}.values())
+
+
+@dataclass(frozen=True)
+class Channel:
+    version: str
+    previous: str | None = None
+
+
+def parse_manifest(data: bytes, where: str) -> Manifest:
+    try:
+        document = json.loads(data)
+        found = document.get("format") if isinstance(document, dict) else None
+        if isinstance(found, int) and found > FORMAT:
+            raise NewerFormatError(
+                f"{where} has format {found}, and this gpuship reads up to {FORMAT}.", "Upgrade gpuship."
+            )
+        manifest = codec.from_json(Manifest, document)
+        for pack in manifest.files:
+            if not re.fullmatch(r"[0-9a-f]{64}", pack.sha256) or not _SAFE_PATH.fullmatch(pack.path):
+                raise ValueError(f"the pack {pack.path!r} has an unsafe path or digest")
+    except (ValueError, RecursionError) as error:
+        raise StoreError(f"{where} is not a manifest: {error}.", "Check the address, or tell its publisher.") from error
+    return manifest
+
+
+def parse_channel(data: bytes, where: str) -> Channel:
+    try:
+        channel = codec.loads(Channel, data)
+        check_version(channel.version)
+    except (ValueError, RecursionError, InputError) as error:
+        raise StoreError(f"{where} is not a channel: {error}", "Check the address, or delete the file.") from error
+    return channel

@@ -1,6 +1,6 @@
 """Smoke tests as one target runs them, and what running them showed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 
@@ -68,3 +68,19 @@ class Evidence:
     @property
     def failed(self) -> bool:
         return not self.passed and self.kind != "not-run"
+
+
+_STRENGTH = ("not-run", "emulated", "native", "gpu")
+
+
+def strength(kind: str) -> int:
+    return _STRENGTH.index(kind) if kind in _STRENGTH else 0
+
+
+def best_evidence(evidence: Iterable[Evidence]) -> list[Evidence]:
+    """One for each test and room: a failure if there is one, else the strongest."""
+    best: dict[tuple[str, str], Evidence] = {}
+    for each in evidence:
+        rival = best.get((each.test, each.room), each)
+        best[each.test, each.room] = max(rival, each, key=lambda it: (it.failed, strength(it.kind)))
+    return list(best.values())

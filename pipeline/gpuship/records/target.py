@@ -1,5 +1,6 @@
 """What is released, for which machines."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -36,3 +37,12 @@ class Pack:
     @property
     def file(self) -> str:
         return self.path.rpartition("/")[2]
+
+
+def without_parts(packs: Sequence[Pack], parts: Sequence[str]) -> list[Pack]:
+    """Drops the packs that no other part needs."""
+    return [pack for pack in packs if set(pack.needed_by) - set(parts)]
+
+
+def pack_digests(packs: Sequence[Pack]) -> tuple[str, ...]:
+    return tuple(sorted(pack.sha256 for pack in packs))

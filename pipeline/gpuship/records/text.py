@@ -21,8 +21,8 @@ def check_segment(what: str, text: str) -> str:
 
 
 def check_version(version: str) -> str:
-    if version.lower() in ("packs", "channels"):
-        raise InputError(f"{version!r} is a folder of the store, not a version.", "Choose another version.")
+    if version.lower() in ("packs", "channels", "install.pyz"):
+        raise InputError(f"{version!r} is a name that the store uses, not a version.", "Choose another version.")
     return check_segment("version", version)
 
 
@@ -47,3 +47,10 @@ def glob_pattern(glob: str) -> re.Pattern[str]:
         else:
             regex += token.replace("!", "^") if token[0] == "[" and token[1:] else pieces.get(token, re.escape(token))
     return re.compile(regex + ")" * depth + ("$" if set("*?") & set(glob.rpartition("/")[2]) else "(?:/.*)?$"))
+
+
+def human_size(size: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size / 1e3:.0f} kB" if size >= 1000 else f"{size} B"

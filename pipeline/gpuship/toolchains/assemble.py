@@ -7,7 +7,7 @@ from collections.abc import Callable
 from gpuship.compat.toolkits import family, toolkit_version
 from gpuship.errors import ToolchainError
 from gpuship.records import codec
-from gpuship.toolchains import catalog, clang_cuda, gcc, languages, mingw, msvc, nvcc, vulkan
+from gpuship.toolchains import catalog, clang_cuda, gcc, go, mingw, msvc, nvcc, rust, vulkan
 from gpuship.toolchains.toolbox import Toolbox
 from gpuship.toolchains.toolchain import Request, Toolchain
 
@@ -20,6 +20,7 @@ _ROUTES: dict[str, list[Step]] = {
     "msvc": [msvc.add],
 }
 _TOOLKITS: dict[str, list[Step]] = {"vulkan": [vulkan.add]}
+_LANGUAGES: list[Step] = [go.add, rust.add]
 
 
 def assemble(request: Request, toolbox: Toolbox) -> Toolchain:
@@ -31,7 +32,8 @@ def assemble(request: Request, toolbox: Toolbox) -> Toolchain:
         )
     toolchain = Toolchain(request, toolbox)
     compilers = _ROUTES[catalog.route(platform)] + _TOOLKITS.get(family(platform.toolkit).name, [])
-    for step in (_add_tools, *compilers, _add_build_tools, _add_libs, languages.add):
+    # The order is PATH's: a part's tools may bring a compiler, which must lose, or a CMake, which must win.
+    for step in (*compilers, _add_tools, _add_build_tools, _add_libs, *(() if request.uses_cmake else _LANGUAGES)):
         step(toolchain)
     return toolchain
 
@@ -48,7 +50,7 @@ def pinned(toolchain: Toolchain) -> dict[str, str]:
 def _add_tools(toolchain: Toolchain) -> None:
     specs = toolchain.request.tools
     if specs and not toolchain.platform.system:
-        prefix = toolchain.fetch(languages.packages(specs, toolchain.platform))
+        prefix = toolchain.fetch([*map(go.package, specs), *rust.packages(specs, toolchain.platform)])
         names = {re.split(r"[=<>!~ ]", spec)[0] for spec in specs}
         toolchain.versions |= {pin.name: pin.version for pin in prefix.pins if pin.name in names}
 

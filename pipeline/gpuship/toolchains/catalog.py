@@ -1,5 +1,8 @@
 """The platforms that can be built, and what their tools are called."""
 
+import re
+from collections.abc import Sequence
+
 from gpuship.compat.tables import numbers
 from gpuship.errors import InputError
 from gpuship.host.machine import host_arch, host_os
@@ -8,7 +11,7 @@ from gpuship.records.plan import Platform
 TRIPLES = {
     ("linux", "x86_64"): "x86_64-unknown-linux-gnu",
     ("linux", "aarch64"): "aarch64-unknown-linux-gnu",
-    ("windows", "x86_64"): "x86_64-pc-windows-gnu",
+    ("windows", "x86_64"): "x86_64-w64-mingw32",
 }
 CONDA_PLATFORMS = {
     ("linux", "x86_64"): "linux-64",
@@ -21,6 +24,16 @@ SYSROOTS = ("2.17", "2.28", "2.34", "2.39")
 def check_supported(os: str, arch: str) -> None:
     if (os, arch) not in TRIPLES:
         raise InputError(f"There is no toolchain for {os} on {arch}.", f"Add `exclude: [{{os: {os}, arch: {arch}}}]`.")
+
+
+def names_rust(tools: Sequence[str]) -> bool:
+    return any(re.match(r"rust(?![\w-])", spec) for spec in tools)
+
+
+def rust_triple(os: str, arch: str, fetched_tools: Sequence[str]) -> str:
+    if os != "windows":
+        return TRIPLES[os, arch]
+    return f"{arch}-pc-windows-{'msvc' if names_rust(fetched_tools) else 'gnu'}"
 
 
 def sysroot_for(glibc: str) -> str:

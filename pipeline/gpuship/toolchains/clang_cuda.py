@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from gpuship import __version__
+from gpuship.version import __version__
 from gpuship.binaries.read import read_binary
 from gpuship.compat import libraries
 from gpuship.compat.toolkits import toolkit_version
+from gpuship.host.files import write_atomically
 from gpuship.records import codec
 from gpuship.toolchains import mingw, nvcc
 from gpuship.toolchains.toolbox import Prefix, host_platform, made_once
@@ -24,6 +25,21 @@ static inline __attribute__((host)) int __isinf(double x) { return __builtin_isi
 #include_next <crt/math_functions.hpp>
 #pragma pop_macro("_WIN32")
 """
+# In the GPU's pass clang denies having the host's builtins, yet refuses <windows.h>'s definitions of them.
+_INTRINSICS_SHIM = """\
+#pragma push_macro("__has_builtin")
+#ifdef __CUDA_ARCH__
+#undef __has_builtin
+#define __has_builtin(name) 1
+#endif
+#include_next <psdk_inc/intrin-impl.h>
+#pragma pop_macro("__has_builtin")
+"""
+_SHIMS = {
+    "shim/crt/math_functions.hpp": _MATH_SHIM,
+    "shim/psdk_inc/intrin-impl.h": _INTRINSICS_SHIM,
+    "fallback/curand_mtgp32_kernel.h": "",  # clang always includes it
+}
 
 
 def add(toolchain: Toolchain) -> None:
@@ -31,10 +47,10 @@ def add(toolchain: Toolchain) -> None:
     version = toolkit_version(toolchain.platform.toolkit)
     # Off PATH, or its Linux binutils would shadow the builder's.
     clang = toolchain.fetch(["clangxx=22", "llvm-tools"], on_path=False)
-    toolkit = toolchain.fetch([f"cuda-version={version}", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-driver-dev"], on_path=False)
+    toolkit = toolchain.fetch(nvcc.toolkit_specs(version, "linux"), on_path=False)
     cudart = next(family for family in libraries.families() if family.name == "cudart")
     wheels = [_wheel(toolchain, family, version) for family in (cudart, *nvcc.wanted_families(toolchain))]
-    digest = codec.digest([__version__, _MATH_SHIM, toolkit.pins, [wheel.pins for wheel in wheels]])
+    digest = codec.digest([__version__, _SHIMS, toolkit.pins, [wheel.pins for wheel in wheels]])
     kit = made_once(digest, lambda folder: _make_kit(folder, toolchain, clang, toolkit, wheels))
     toolchain.compiler, toolchain.dialects["CUDA"] = "clang", "clang"
     toolchain.versions |= {"clang": clang.version("clangxx"), "ptxas": toolkit.version("cuda-nvcc-tools")}
@@ -69,7 +85,7 @@ def _wheel(toolchain: Toolchain, family: libraries.LibraryFamily, version: str) 
 
 def _make_kit(kit: Path, toolchain: Toolchain, clang: Prefix, toolkit: Prefix, wheels: list[Prefix]) -> None:
     """Lays out what clang and CMake take for a Windows toolkit."""
-    for folder in ("bin", "include", "lib64", "shim/crt", "fallback"):
+    for folder in ("bin", "include", "lib64"):
         (kit / folder).mkdir(parents=True)
     for tool in ("bin/ptxas", "bin/fatbinary", "bin/nvlink", "nvvm"):
         (kit / tool).symlink_to(toolkit.path / tool)
@@ -77,8 +93,8 @@ def _make_kit(kit: Path, toolchain: Toolchain, clang: Prefix, toolkit: Prefix, w
     for header in (header for folder in includes for header in sorted(folder.iterdir())):
         if not (kit / "include" / header.name).exists():
             (kit / "include" / header.name).symlink_to(header)
-    (kit / "shim" / "crt" / "math_functions.hpp").write_text(_MATH_SHIM)
-    (kit / "fallback" / "curand_mtgp32_kernel.h").touch()  # clang always includes it
+    for name, text in _SHIMS.items():
+        write_atomically(kit / name, text.encode())
     release = toolkit.version("cuda-nvcc-tools")
     (kit / "bin" / "nvcc").write_text(
         f"#!/bin/sh\necho 'Cuda compilation tools, release {release.rpartition('.')[0]}, V{release}'\n"
@@ -100,6 +116,7 @@ def _make_import_libraries(kit: Path, toolchain: Toolchain, clang: Prefix, wheel
         # NVIDIA's static runtime holds MSVC objects, so a project that asks for it gets the DLL.
         for alias in ("cudart", "cudart_static") if name == "cudart" else (name,):
             make(alias, dll.name, (symbol for symbol in (binary.exports if binary else ()) if symbol[0] != "#"))
-    header = (kit / "include" / "cuda.h").read_text(errors="replace")
-    make("cuda", "nvcuda.dll", set(re.findall(r"\bcu[A-Z]\w+", header)))
+    for name, dll, prefix in (("cuda", "nvcuda.dll", "cu"), ("nvml", "nvml.dll", "nvml")):
+        header = (kit / "include" / f"{name}.h").read_text(errors="replace")
+        make(name, dll, set(re.findall(rf"\b{prefix}[A-Z]\w+", header)))
     (kit / "lib64" / "cudadevrt.lib").write_bytes(b"!<arch>\n")

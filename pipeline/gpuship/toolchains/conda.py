@@ -1,82 +1,56 @@
-"""Solves and installs conda-forge packages with rattler."""
+"""Solves and installs conda-forge packages.
 
-import asyncio
+rattler works in a process of its own: its threads cannot be interrupted, and can crash Python as it exits.
+"""
+
+import json
+import sys
+import tempfile
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, cast
-
-import rattler
+from typing import Any
 
 from gpuship import events
 from gpuship.errors import DownloadError, ToolchainError
+from gpuship.host import process
 from gpuship.host.files import cache_home
+from gpuship.records import codec
 from gpuship.toolchains.lock import Pin
-
-_CHANNEL = rattler.Channel("conda-forge")
-# Fixed rather than detected, so that a lock written here installs on any supported builder.
-_VIRTUAL = {"linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"}, "win": {"__win": "10"}}
 
 
 def solve(specs: Sequence[str], platform: str) -> tuple[Pin, ...]:
-    virtual = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
-        for name, version in _VIRTUAL[platform.partition("-")[0]].items()
-    ]
-    gateway = rattler.Gateway(cache_dir=cache_home() / "repodata", client=_client())
-    platforms = cast(Any, [platform, "noarch"])
-    try:
-        records = asyncio.run(rattler.solve([_CHANNEL], specs, gateway, platforms, virtual_packages=virtual))
-    except Exception as error:  # rattler's exceptions share no base class
+    reply = _ask({"specs": specs, "platform": platform}, lambda count: None)
+    if "error" in reply:
         raise ToolchainError(
-            f"conda-forge cannot supply {', '.join(specs)} for {platform}:\n{str(error).strip()}",
+            f"conda-forge cannot supply {', '.join(specs)} for {platform}:\n{reply['error']}",
             "Check the names and versions, and the network. `toolchains: system` uses PATH instead.",
-        ) from error
-    return tuple(sorted((_pin(record) for record in records), key=lambda pin: pin.name))
+        )
+    return tuple(Pin(**pin) for pin in reply["pins"])
 
 
 def install(pins: Sequence[Pin], platform: str, prefix: Path, label: str) -> None:
-    try:
-        with events.progress(f"Fetching {label}", len(pins), "packages") as advance:
-            asyncio.run(
-                rattler.install(
-                    [_record(pin) for pin in pins],
-                    prefix,
-                    cache_dir=cache_home() / "packages",
-                    platform=rattler.Subdir(cast(Any, platform)),
-                    execute_link_scripts=False,
-                    show_progress=False,
-                    client=_client(),
-                    reporter=_Reporter(advance),
-                )
-            )
-    except Exception as error:
+    with events.progress(f"Fetching {label}", len(pins), "packages") as advance:
+        reply = _ask({"pins": pins, "platform": platform, "prefix": str(prefix)}, advance)
+    if "error" in reply:
         raise DownloadError(
-            f"Could not install {label} from conda-forge: {error}.",
+            f"Could not install {label} from conda-forge: {reply['error']}",
             "Check the network and the free disk space. If a pinned package is gone, delete gpuship.lock.",
-        ) from error
+        )
 
 
-def _client() -> rattler.Client:
-    return rattler.Client([rattler.networking.RetryMiddleware()])
-
-
-def _pin(record: rattler.RepoDataRecord) -> Pin:
-    name, version = record.name.normalized, str(record.version)
-    extension = "conda" if record.file_name.endswith(".conda") else "tar.bz2"
-    return Pin(name, version, str(record.build), record.subdir, extension, (record.sha256 or b"").hex())
-
-
-def _record(pin: Pin) -> rattler.RepoDataRecord:
-    file = f"{pin.name}-{pin.version}-{pin.build}.{pin.extension}"
-    package = rattler.PackageRecord(
-        pin.name, pin.version, rattler.BuildString(pin.build), 0, pin.platform, sha256=bytes.fromhex(pin.sha256)
-    )
-    return rattler.RepoDataRecord(package, file, f"{_CHANNEL.base_url}{pin.platform}/{file}", _CHANNEL.base_url)
-
-
-class _Reporter(rattler.InstallerReporter):
-    def __init__(self, advance: Callable[[int], None]) -> None:
-        self._advance = advance
-
-    def on_link_complete(self, index: int) -> None:
-        self._advance(1)
+def _ask(request: dict[str, Any], advance: Callable[[int], None]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as name:
+        folder, seen = Path(name), 0
+        (folder / "request").write_bytes(codec.dumps(request | {"cache": str(cache_home())}))
+        (folder / "progress").touch()
+        command = [sys.executable, "-P", str(Path(__file__).with_name("conda_worker.py")), name]
+        with (folder / "log").open("wb") as log, process.started(command, log) as worker:
+            while worker.poll() is None:
+                time.sleep(0.05)
+                done = (folder / "progress").stat().st_size
+                advance(done - seen)
+                seen = done
+        if not (folder / "reply").exists():
+            return {"error": (folder / "log").read_text(errors="replace").strip()[-500:] or "rattler was killed"}
+        return dict(json.loads((folder / "reply").read_bytes()))

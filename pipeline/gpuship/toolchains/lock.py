@@ -35,6 +35,10 @@ class Lock:
         self._mutex = threading.Lock()
         self._requests = self._read()
 
+    @property
+    def requests(self) -> list[str]:
+        return list(self._requests)
+
     def get(self, request: str) -> tuple[Pin, ...] | None:
         return self._requests.get(request)
 

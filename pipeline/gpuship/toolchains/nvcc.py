@@ -31,6 +31,11 @@ def add(toolchain: Toolchain) -> None:
         _with_gcc(toolchain, version)
 
 
+def toolkit_specs(version: str, os_name: str) -> list[str]:
+    driver_stub = ["cuda-driver-dev"] if os_name == "linux" else []
+    return [f"cuda-version={version}", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-nvml-dev", *driver_stub]
+
+
 def cmake_architectures(platform: Platform) -> str:
     return ";".join(sm(arch) if arch == platform.ptx else f"{sm(arch)}-real" for arch in platform.sass)
 
@@ -59,8 +64,7 @@ def wanted_families(toolchain: Toolchain) -> list[libraries.LibraryFamily]:
 
 
 def _fetch(toolchain: Toolchain, version: str) -> tuple[Path, Path]:
-    specs = [f"cuda-version={version}", "cuda-nvcc-impl", "cuda-cudart-dev"]
-    specs += ["cuda-driver-dev"] if toolchain.platform.os == "linux" else []
+    specs = toolkit_specs(version, toolchain.platform.os)
     specs += [f"{family.conda}-dev" for family in wanted_families(toolchain)]
     specs += filter(is_cuda_package, toolchain.request.libs)
     prefix = toolchain.fetch(list(dict.fromkeys(specs)))

@@ -1,0 +1,3 @@
+from gpuship.cli import main
+
+main()

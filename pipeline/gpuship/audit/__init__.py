@@ -1,0 +1,1 @@
+"""Proves from a release's bytes which machines it runs on."""

@@ -1,0 +1,75 @@
+"""Examines files that anyone built."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpuship.audit import gpu, system
+from gpuship.audit.engine import Examination, tidy
+from gpuship.audit.opening import open_trees
+from gpuship.compat import cuda, libraries
+from gpuship.compat.grid import Grid, gpu_driver_grid, least_driver
+from gpuship.compat.tables import numbers
+from gpuship.errors import InputError
+from gpuship.records.audit import Finding
+from gpuship.records.machine import Machine
+
+
+@dataclass(frozen=True)
+class Needs:
+    platforms: tuple[str, ...]  # "linux-x86_64"
+    driver: str | None
+    glibc: str | None
+    libraries: tuple[str, ...]  # that are not in the files, less the OS's own
+    gpu_code: tuple[str, ...]  # "sm_75", "compute_90"
+
+
+@dataclass(frozen=True)
+class Judged:
+    machine: str
+    gpu_code: str
+    cuda_error: int
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    findings: tuple[Finding, ...]
+    machines: tuple[Judged, ...]
+    needs: Needs
+    grid: Grid | None
+
+
+def check(path: Path, machines: Sequence[Machine]) -> CheckReport:
+    examined = [(prefix, Examination(tree)) for prefix, tree in open_trees(path)]
+    trees = [examination.tree for _, examination in examined]
+    if not any(tree.binaries or tree.corrupt or tree.links or tree.form == "wheel" for tree in trees):
+        raise InputError(f"{path} holds no ELF or PE file.", "Check the path. Other formats are not read.")
+    findings = [
+        replace(finding, file=prefix + finding.file)
+        for prefix, examination in examined
+        for group in (examination.anywhere(), *map(examination.on, machines or [Machine()]))
+        for finding in group
+    ]
+    verdicts = [(machine, cuda.worst(gpu.verdict_on(tree, machine) for tree in trees)) for machine in machines]
+    systems = {binary.os for tree in trees for binary in tree.binaries.values()}
+    code, os = gpu.combined_code(trees), "windows" if "windows" in systems and "linux" not in systems else "linux"
+    return CheckReport(
+        findings=tidy(findings),
+        machines=tuple(Judged(machine.label, each.gpu_code, each.cuda_error) for machine, each in verdicts),
+        needs=_needs([examination for _, examination in examined], least_driver(code, os)),
+        grid=gpu_driver_grid(code, os) if code.groups else None,
+    )
+
+
+def _needs(examined: list[Examination], driver: str | None) -> Needs:
+    binaries = [binary for each in examined for binary in each.tree.binaries.values() if binary.os]
+    glibcs = list(filter(None, (system.least_glibc(each.tree, each.loads) for each in examined)))
+    outside = {name for each in examined for name in each.outside_libraries()}
+    images = {image for each in examined for facts in each.tree.gpu.values() for image in facts.images}
+    return Needs(
+        platforms=tuple(sorted({f"{binary.os}-{binary.arch}" for binary in binaries})),
+        driver=driver,
+        glibc="unknown" if "unknown" in glibcs else max(glibcs, key=numbers, default=None),
+        libraries=tuple(sorted(n for n in outside if not libraries.is_glibc(n) and not libraries.is_system(n, "windows"))),
+        gpu_code=tuple(cuda.describe(images).split(", ")) if images else (),
+    )

@@ -1,0 +1,1 @@
+"""Turns a built part into packs that run on a bare machine."""

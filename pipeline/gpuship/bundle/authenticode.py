@@ -1,0 +1,79 @@
+"""Signs the project's own Windows files. A signature holds the time, so signed files are cached."""
+
+import base64
+import binascii
+import hashlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from gpuship import events
+from gpuship.binaries.read import read_binary
+from gpuship.errors import BundleError, ConfigError
+from gpuship.host import process
+from gpuship.host.files import cache_home, locked, replacing, sha256_file
+from gpuship.host.secrets import is_pull_request, read_secret
+from gpuship.records import codec
+from gpuship.records.settings import Authenticode
+from gpuship.records.text import fill
+
+
+class Signer:
+    def __init__(self, settings: Authenticode, root: Path) -> None:
+        self._settings, self._root = settings, root
+        self._key = _read_key(settings.key, root) if settings.key else b""
+        self.identity = codec.digest([settings, hashlib.sha256(self._key).hexdigest()])
+
+    def sign(self, file: Path) -> None:
+        cached = cache_home() / "signed" / codec.digest([self.identity, sha256_file(file)])
+        with locked(cached.with_suffix(".lock")):
+            if not cached.exists():
+                self._sign_in_place(file)
+                with replacing(cached) as temporary:
+                    shutil.copyfile(file, temporary)
+        shutil.copyfile(cached, file)
+
+    def _sign_in_place(self, file: Path) -> None:
+        with tempfile.TemporaryDirectory() as private:
+            command = [fill(word, {"file": str(file)}) for word in self._settings.command]
+            if command and command == list(self._settings.command):
+                command.append(str(file))
+            command = command or self._osslsigncode(file, Path(private))
+            try:
+                result = process.run(command, cwd=self._root)
+            except OSError as error:
+                remedy = "Install it, or give `sign.authenticode.command`."
+                raise BundleError(f"Cannot run {command[0]} to sign {file.name}: {error.strerror}.", remedy) from error
+            if not result.status and Path(private, "signed").exists():
+                shutil.copyfile(Path(private, "signed"), file)
+        binary = read_binary(file)
+        if result.status or binary is None or not binary.signed:
+            raise BundleError(f"{command[0]} did not sign {file.name}:\n{result.output.strip()}", "Check `sign`.")
+
+    def _osslsigncode(self, file: Path, private: Path) -> list[str]:
+        settings = self._settings
+        if settings.password and settings.password not in os.environ:
+            raise ConfigError(f"The variable {settings.password} is not set.", "Set it to the signing key's password.")
+        (private / "key").write_bytes(self._key)
+        command = ["osslsigncode", "sign", "-h", "sha256", "-pkcs12", str(private / "key")]
+        if settings.password:
+            (private / "password").write_text(os.environ[settings.password])
+            command += ["-readpass", str(private / "password")]
+        command += ["-ts", settings.timestamp] if settings.timestamp else []
+        return [*command, "-in", str(file), "-out", str(private / "signed")]
+
+
+def signer_for(settings: Authenticode | None, root: Path) -> Signer | None:
+    if settings and is_pull_request():
+        events.warn("Windows files are not signed in a pull request, which has no keys and publishes nothing.")
+        return None
+    return settings and Signer(settings, root)
+
+
+def _read_key(name: str, root: Path) -> bytes:
+    key = read_secret(name, root)
+    try:
+        return base64.b64decode(key) if os.environ.get(name) else key
+    except binascii.Error as error:
+        raise ConfigError(f"The variable {name} is not base64.", "Set it to the output of `base64 key.p12`.") from error

@@ -1,0 +1,38 @@
+"""GitHub Actions' annotations, outputs and job summary. Elsewhere these do nothing."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+
+def annotate(severity: str, title: str, message: str) -> None:
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        title = _escaped(f"gpuship {title}".strip()).replace(":", "%3A").replace(",", "%2C")
+        print(f"::{severity} title={title}::{_escaped(message.strip())}", file=sys.stderr)
+
+
+def set_outputs(outputs: Mapping[str, object]) -> None:
+    values = {name: value if isinstance(value, str) else json.dumps(value) for name, value in outputs.items()}
+    _append("GITHUB_OUTPUT", [f"{name}={value}" for name, value in values.items()])
+
+
+def summarise(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = ["| " + " | ".join(map(_markdown, row)) + " |" for row in (headers, *rows)]
+    _append("GITHUB_STEP_SUMMARY", [f"### {_markdown(title)}", "", lines[0], "|" + " --- |" * len(headers), *lines[1:], ""])
+
+
+def _append(variable: str, lines: Sequence[str]) -> None:
+    if path := os.environ.get(variable):
+        with Path(path).open("a", encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line in lines)
+
+
+def _escaped(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&]", r"\\\g<0>", text).replace("\n", "<br>")

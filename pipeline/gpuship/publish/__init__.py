@@ -1,0 +1,1 @@
+"""Puts a release into a store, and looks after the store."""

@@ -1,0 +1,119 @@
+"""Builds and bundles each part at most once, and not at all where its packs are up to date."""
+
+import socket
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gpuship import events
+from gpuship.build.builder import Builder
+from gpuship.build.inputs import portable_inputs
+from gpuship.bundle.authenticode import Signer, signer_for
+from gpuship.errors import InputError
+from gpuship.host.budget import Budget
+from gpuship.host.files import read_record, write_atomically
+from gpuship.host.packs import is_present
+from gpuship.records import codec
+from gpuship.records.plan import PartBuild, Plan
+from gpuship.records.work import Built, Bundled, explain
+from gpuship.toolchains.assemble import pinned
+from gpuship.toolchains.toolbox import Toolbox
+
+T = TypeVar("T")
+_BUNDLING = ("what is shipped", "the signing key")
+
+
+class Parts:
+    def __init__(self, plan: Plan, toolbox: Toolbox, budget: Budget, cleanup: ExitStack, *, may_build: bool) -> None:
+        self._plan, self._toolbox, self._budget, self._may_build = plan, toolbox, budget, may_build
+        self._builder = Builder(plan, toolbox, budget, cleanup)
+        self._results: dict[tuple[str, str], Future[Any]] = {}
+        self._mutex = threading.Lock()
+        self._here = codec.digest([socket.gethostname(), plan.workspace.root])[:16]
+
+    def built(self, part: PartBuild) -> Built:
+        def build() -> Built:
+            self._builder.toolchain(part)  # fetched, or refused, before waiting for anything
+            for need in part.needs:
+                self.built(need)
+            return self._builder.build(part)
+
+        return self._once("build", part.id, build)
+
+    def bundled(self, part: PartBuild) -> Bundled:
+        return self._once("bundle", part.id, lambda: self._bundle(part))
+
+    def _bundle(self, part: PartBuild) -> Bundled:
+        workspace = self._plan.workspace
+        before = read_record(Bundled, record_path(self._plan, part.id))
+        before = before if before and all(is_present(pack, workspace) for pack in before.packs) else None
+        why = self._why_stale(part, before)
+        if before and not why:
+            return before
+        if not self._may_build:
+            problem = f"are out of date: {why}" if before else "were not among the files loaded"
+            raise InputError(f"The packs of {part.id} {problem}.", "Bundle it from this commit, config and --version.")
+        built, toolchain = self.built(part), self._builder.toolchain(part)
+        inputs, local = {name: str(value) for name, value in self._inputs(part).items()}, self._local_inputs(part)
+        tree = codec.digest([built.tree, [self.built(need).tree for need in part.all_needs]])
+        now = Bundled(inputs, local, tree, (), toolchain.compiler, self._here, pinned(toolchain), toolchain.versions)
+        if why := explain(before and _bundle_inputs(before), _bundle_inputs(now)):
+            from gpuship.bundle.bundler import bundle
+
+            with self._budget.slot(), events.step("bundle", part.id, why):
+                now = replace(now, packs=bundle(part, toolchain, self._signer(part), workspace))
+        now = replace(now, packs=before.packs) if before and not why else now
+        write_atomically(record_path(self._plan, part.id), codec.dumps(now))
+        return now
+
+    def _why_stale(self, part: PartBuild, before: Bundled | None) -> str:
+        """Packs from another machine are judged by what this one can know without its source or compilers."""
+        if before is None:
+            return "it has not run yet"
+        inputs = {name: value or before.inputs.get(name, "") for name, value in self._inputs(part).items()}
+        if why := explain(before.inputs, inputs):
+            return why
+        has_source = self._builder.sources.digest(part.recipe.source) is not None
+        if before.builder == self._here and self._may_build and has_source:
+            return explain(before.local_inputs, self._local_inputs(part))
+        locked = {request: self._toolbox.lock.get(request) for request in before.pinned}
+        repinned = any(pins and codec.digest(pins) != before.pinned[request] for request, pins in locked.items())
+        return "the toolchain changed" if repinned else ""
+
+    def _inputs(self, part: PartBuild) -> dict[str, str | None]:
+        return portable_inputs(part, self._builder.sources) | {"what is shipped": codec.digest(part.shipping)}
+
+    def _local_inputs(self, part: PartBuild) -> dict[str, str]:
+        signer = self._signer(part)
+        return self._builder.local_inputs(part) | {"the signing key": signer.identity if signer else ""}
+
+    def _signer(self, part: PartBuild) -> Signer | None:
+        settings = part.shipping.authenticode
+        return settings and self._once("sign", "", lambda: signer_for(settings, self._plan.workspace.root))
+
+    def _once(self, stage: str, subject: str, work: Callable[[], T]) -> T:
+        """Whoever asks first does the work. The others wait, and get its result or its error."""
+        with self._mutex:
+            is_first = (stage, subject) not in self._results
+            result: Future[T] = self._results.setdefault((stage, subject), Future())
+        if is_first:
+            try:
+                result.set_result(work())
+            except BaseException as error:
+                result.set_exception(error)
+        return result.result()
+
+
+def record_path(plan: Plan, part_id: str) -> Path:
+    return plan.workspace.dist / "parts" / f"{part_id}.json"
+
+
+def _bundle_inputs(record: Bundled) -> dict[str, str]:
+    """A rebuild that gives the same files is not bundled again."""
+    inputs = {**record.inputs, **record.local_inputs}
+    kept = (*_BUNDLING, "the toolchain", "gpuship's version")
+    return {"what was built": record.tree} | {name: inputs.get(name, "") for name in kept}

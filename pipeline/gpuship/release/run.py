@@ -1,0 +1,143 @@
+"""One run of gpuship over a plan. Parts and targets overlap, under one budget of jobs."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from gpuship import events
+from gpuship.errors import GpushipError, from_os_error
+from gpuship.host import process
+from gpuship.host.budget import Budget, default_jobs
+from gpuship.host.files import locked, read_record, write_atomically
+from gpuship.records import codec
+from gpuship.records.audit import AuditReport
+from gpuship.records.plan import PartBuild, Plan
+from gpuship.records.target import pack_digests
+from gpuship.records.work import explain
+from gpuship.release.outcome import Outcome
+from gpuship.release.parts import Parts
+from gpuship.release.pruning import prune
+from gpuship.smoke import data
+from gpuship.smoke.tester import Tester
+from gpuship.toolchains.lock import Lock
+from gpuship.toolchains.toolbox import Toolbox
+from gpuship.version import __version__
+
+
+@dataclass(frozen=True)
+class _Audited:
+    inputs: dict[str, str]
+    report: AuditReport
+
+
+@contextmanager
+def open_run(plan: Plan, *, jobs: int | None = None, may_build: bool = True) -> Iterator["Run"]:
+    with ExitStack() as cleanup:
+        cleanup.enter_context(locked(plan.workspace.build / ".lock", "another gpuship in this folder"))
+        for folder in (plan.workspace.build, plan.workspace.dist):
+            folder.mkdir(exist_ok=True)
+        budget = Budget(jobs or default_jobs())
+        cleanup.callback(budget.close)
+        yield Run(plan, budget, cleanup, may_build=may_build)
+        prune(plan.workspace)
+
+
+class Run:
+    def __init__(self, plan: Plan, budget: Budget, cleanup: ExitStack, *, may_build: bool) -> None:
+        toolbox = Toolbox(Lock(plan.lock_file), system=plan.system)
+        self.plan, self._budget = plan, budget
+        self._parts = Parts(plan, toolbox, budget, cleanup, may_build=may_build)
+        self.tester = Tester(plan.workspace, toolbox, cleanup)
+
+    def only_parts(self, parts: Sequence[PartBuild], stage: str) -> list[GpushipError]:
+        errors: list[GpushipError] = []
+        _overlap([partial(_attempt, errors, partial(self._part_stage(stage), part)) for part in parts])
+        return errors
+
+    def through(self, stages: Collection[str]) -> list[Outcome]:
+        """`stages` is "build" alone, or "bundle" with any of "audit" and "smoke"."""
+        outcomes = [Outcome(planned) for planned in self.plan.targets]
+        first = self._part_stage("bundle" if "bundle" in stages else "build")
+        started = time.monotonic()
+        _overlap(
+            [partial(_attempt, [], partial(first, part)) for part in self.plan.parts]
+            + [partial(self._target, outcome, first, stages, started) for outcome in outcomes]
+        )
+        # Last and one at a time, since they time the GPU against a CPU that must be idle.
+        for outcome in (each for each in outcomes if each.evidence is not None):
+            begun = time.monotonic()
+            _attempt(outcome.errors, partial(self._smoke, outcome, on_gpu=True))
+            outcome.seconds += time.monotonic() - begun
+        return outcomes
+
+    def _part_stage(self, stage: str) -> Callable[[PartBuild], object]:
+        return self._parts.bundled if stage == "bundle" else self._parts.built
+
+    def _target(self, outcome: Outcome, first: Callable[[PartBuild], object], stages: Collection[str], started: float) -> None:
+        for part in outcome.planned.parts:
+            _attempt(outcome.errors, partial(first, part))
+        if "bundle" in stages and not outcome.errors:
+            outcome.bundles = {part.name: self._parts.bundled(part) for part in outcome.planned.parts}
+            _attempt(outcome.errors, partial(self._examine, outcome, stages))
+        outcome.seconds = time.monotonic() - started
+
+    def _examine(self, outcome: Outcome, stages: Collection[str]) -> None:
+        with self._budget.slot():
+            if "audit" in stages:
+                outcome.audit = self._audit(outcome)
+            if "smoke" in stages and outcome.ok:
+                self._smoke(outcome, on_gpu=False)
+        if set(stages) == {"bundle"}:
+            for file in (file for test in outcome.planned.tests for file in test.data.values()):
+                data.staged(file, self.plan.workspace)
+
+    def _smoke(self, outcome: Outcome, *, on_gpu: bool) -> None:
+        outcome.evidence = self.tester.smoke(outcome.planned, outcome.packs, on_gpu=on_gpu)
+
+    def _audit(self, outcome: Outcome) -> AuditReport:
+        planned, workspace = outcome.planned, self.plan.workspace
+        inputs = {
+            "the packs": codec.digest(pack_digests(outcome.packs)),
+            "the promise": codec.digest(planned.target),
+            "`optional`": codec.digest([part.name for part in planned.parts if part.shipping.optional]),
+            "`allow`": codec.digest(self.plan.allow),
+            "gpuship's version": __version__,
+        }
+        path = workspace.dist / "audits" / f"{planned.target.id}.json"
+        before = read_record(_Audited, path)
+        why = explain(before and before.inputs, inputs)
+        if before and not why:
+            return before.report
+        from gpuship.audit.promise import audit
+
+        with events.step("audit", planned.target.id, why) as ending:
+            report = audit(planned, outcome.packs, self.plan.allow, workspace)
+            ending.ok = not report.errors
+        write_atomically(path, codec.dumps(_Audited(inputs, report)))
+        return report
+
+
+def _attempt(errors: list[GpushipError], work: Callable[[], object]) -> None:
+    """One failure does not hide the results of the others."""
+    try:
+        work()
+    except GpushipError as error:
+        errors += [] if error in errors else [error]
+    except OSError as error:
+        errors.append(from_os_error(error))
+
+
+def _overlap(jobs: Sequence[Callable[[], object]]) -> None:
+    with ThreadPoolExecutor(len(jobs) or 1) as pool:
+        futures = [pool.submit(job) for job in jobs]
+        try:
+            while wait(futures, timeout=0.2).not_done:  # Windows cannot interrupt a wait with no timeout
+                pass
+        except KeyboardInterrupt:
+            process.interrupt()
+            raise
+    for future in futures:
+        future.result()

@@ -1,0 +1,1 @@
+"""Runs tests on the unpacked packs, and records what was run on what."""

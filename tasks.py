@@ -1,0 +1,3 @@
+import gpuship
+
+ns = gpuship.invoke_tasks()
