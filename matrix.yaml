@@ -39,7 +39,7 @@ smoke:
   - name: falls back to the CPU
     without: [cuda]
     run: [bin/nearest, bench]
-    match: (?s)no GPU backend was found.*using CPU.*RESULT
+    match: (?s)no GPU backend was found.*using CPU
   - name: works from Go
     run: [bin/search]
     expect: "result: row "

@@ -31,3 +31,14 @@ parts:
     cmake_targets: [ggml-cuda]
     files: {bin: ["bin/*ggml-cuda.{so,dll}"]}
     optional: true
+
+smoke:
+  - name: evaluates a model
+    data: {checks: checks}
+    run: ["{python}", "{data.checks}/evaluate.py", "{root}/bin", 2, 128, 16]
+    match: "(?s)AVX2 = 1.*top token: 79$"    # ggml drops its vector code silently when it is cross-compiled
+  - name: matches the CPU, ten times faster
+    gpu: true
+    data: {checks: checks}
+    run: &large ["{python}", "{data.checks}/evaluate.py", "{root}/bin", 8, 1024, 512]
+    compare: {run: *large, values: "^logits: .*", tolerance: 0.02, rate: '([\d.]+) tokens/s', min_speedup: 10}

@@ -70,6 +70,8 @@ def _needs(examined: list[Examination], driver: str | None) -> Needs:
         platforms=tuple(sorted({f"{binary.os}-{binary.arch}" for binary in binaries})),
         driver=driver,
         glibc="unknown" if "unknown" in glibcs else max(glibcs, key=numbers, default=None),
-        libraries=tuple(sorted(n for n in outside if not libraries.is_glibc(n) and not libraries.is_system(n, "windows"))),
+        libraries=tuple(
+            sorted(n for n in outside if not libraries.is_glibc(n) and not libraries.is_system(n, "windows"))
+        ),
         gpu_code=tuple(cuda.describe(images).split(", ")) if images else (),
     )

@@ -21,7 +21,9 @@ def is_python(tree: Tree) -> bool:
 
 def loader_for(tree: Tree, provides: tuple[str, ...]) -> Loader:
     python = is_python(tree)
-    return Loader(tree, lambda name: libraries.is_provided(name, provides) or (python and bool(_WITH_PYTHON.match(name))))
+    return Loader(
+        tree, lambda name: libraries.is_provided(name, provides) or (python and bool(_WITH_PYTHON.match(name)))
+    )
 
 
 def library_findings(tree: Tree, loader: Loader, loads: list[Load]) -> Iterator[Finding]:
@@ -98,7 +100,9 @@ def _not_found(tree: Tree, loader: Loader, edge: Edge, loaded_by_others: set[str
         message = f"{needs}, which is left to the required package {package}."
         return warning("library-from-dependency", edge.importer, message, "Load it before this file is imported.")
     remedy = "Ship it beside the file, or list it in `supports.provides` if every machine has it."
-    return report("library-missing", edge.importer, f"{needs}, which is not in the release or on a bare machine.", remedy)
+    return report(
+        "library-missing", edge.importer, f"{needs}, which is not in the release or on a bare machine.", remedy
+    )
 
 
 def _supplier(tree: Tree, edge: Edge) -> str | None:

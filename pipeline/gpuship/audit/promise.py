@@ -39,7 +39,9 @@ def audit(planned: PlannedTarget, packs: Sequence[Pack], allow: Sequence[Waiver]
         waived=tuple(waiver for waiver in allow if any(_waives(waiver, finding) for finding in findings)),
         gpu_code=gpu.combined_code([whole.tree]),
         glibc=system.least_glibc(whole.tree, whole.loads),
-        machine_libraries=tuple(sorted(n for n in whole.outside_libraries() if libraries.is_provided(n, promise.provides))),
+        machine_libraries=tuple(
+            sorted(n for n in whole.outside_libraries() if libraries.is_provided(n, promise.provides))
+        ),
     )
 
 

@@ -98,7 +98,9 @@ def _windows(tree: Tree, loader: Loader, path: str, found: dict[str, str | None]
         crossing = [symbol.name for symbol in imports if _crosses(symbol.name, binary, tree.binaries[file])]
         if crossing:
             message = f"{path} imports the C++ name {_some(crossing)} from {file}, across MinGW and MSVC."
-            yield error("cxx-across-abi", path, message, 'Pass only extern "C" functions and plain structs between them.')
+            yield error(
+                "cxx-across-abi", path, message, 'Pass only extern "C" functions and plain structs between them.'
+            )
         missing = [s for s in imports if s.name not in crossing and not _exported(tree, loader, file, s.name)]
         if missing:
             message = f"{path} imports {_some([symbol.name for symbol in missing])}, which {file} does not export."

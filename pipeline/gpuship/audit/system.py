@@ -79,7 +79,9 @@ def _too_new(binary: Binary, path: str, code: str, version: str, machine: Machin
     symbol = next((f"{symbol.name}@" for symbol in binary.imports if symbol.version == version), "")
     has = f"{describe(machine)} has glibc {machine.glibc}"
     if code == "glibc-too-new":
-        remedy = f"Build against a glibc {machine.glibc} sysroot, as gpuship's own toolchains do, or promise a newer one."
+        remedy = (
+            f"Build against a glibc {machine.glibc} sysroot, as gpuship's own toolchains do, or promise a newer one."
+        )
         return error(code, path, f"{path} needs {symbol}{version}, and {has}.", remedy)
     message = f"{path} needs {symbol}{version}, and {has}, whose distributions have an older libstdc++ and libgcc."
     return error(code, path, message, "Bundle the compiler's runtime, or link it statically.")

@@ -79,7 +79,9 @@ def _entries(data: Data, at: int, end: int) -> Iterator[Entry]:
         if header < _ENTRY.size or at + header + size > end or compressed > size:
             raise ValueError(f"the fatbin entry at offset {at} is malformed")
         image = _image(kind, arch, flags, major, minor)
-        yield Entry(image, at + header, compressed, plain) if image.compression else Entry(image, at + header, size, size)
+        yield (
+            Entry(image, at + header, compressed, plain) if image.compression else Entry(image, at + header, size, size)
+        )
         at += header + size
 
 

@@ -57,7 +57,12 @@ def _directory_size(pe: Any, index: int) -> int:
 def _imports(pe: Any, table: str, *, delayed: bool) -> tuple[tuple[str, ...], tuple[Import, ...]]:
     entries = [(entry.dll.decode(), entry.imports) for entry in getattr(pe, table, ())]
     imports = tuple(
-        Import(symbol.name.decode() if symbol.name and not symbol.import_by_ordinal else f"#{symbol.ordinal}", dll, None, delayed)
+        Import(
+            symbol.name.decode() if symbol.name and not symbol.import_by_ordinal else f"#{symbol.ordinal}",
+            dll,
+            None,
+            delayed,
+        )
         for dll, symbols in entries
         for symbol in symbols
     )

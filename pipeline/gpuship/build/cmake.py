@@ -27,7 +27,8 @@ def build_with_cmake(job: Job, ccache: Path | None, cache_env: Mapping[str, str]
     recipe, root = job.part.recipe, job.source / job.part.recipe.dir
     if not (root / "CMakeLists.txt").is_file():
         raise ConfigError(
-            f"The part {job.part.name} has no {root / 'CMakeLists.txt'}.", "Set its `source` or `dir`, or give it `run`."
+            f"The part {job.part.name} has no {root / 'CMakeLists.txt'}.",
+            "Set its `source` or `dir`, or give it `run`.",
         )
     link = job.build / launcher.LINK
     if sys.platform != "win32" and not job.part.platform.system:

@@ -1,9 +1,9 @@
 """What a build depends on, each input under the name that --explain gives it."""
 
-from gpuship.version import __version__
 from gpuship.build.sources import Sources
 from gpuship.records import codec
 from gpuship.records.plan import PartBuild
+from gpuship.version import __version__
 
 
 def portable_inputs(part: PartBuild, sources: Sources) -> dict[str, str | None]:

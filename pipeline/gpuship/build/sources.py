@@ -36,9 +36,10 @@ class SourceTree:
 
     @functools.cached_property
     def cuda_libraries(self) -> tuple[str, ...]:
-        """NVIDIA's libraries that its CMake files link, so that they are fetched unasked."""
-        text = "".join((self.folder / name).read_text(errors="replace") for name in self.files if is_cmake(name))
-        return named_cuda_libraries(text)
+        """NVIDIA's libraries that it uses, so that they are fetched unasked."""
+        names = (name for name in self.files if is_cmake(name) or name.endswith(".cu"))
+        paths = filter(Path.is_file, (self.folder / name for name in names))
+        return named_cuda_libraries("".join(path.read_text(errors="replace") for path in paths))
 
     def copy_to(self, folder: Path) -> Path:
         fresh_folder(folder)
@@ -54,9 +55,11 @@ def is_cmake(name: str) -> bool:
 
 
 def named_cuda_libraries(text: str) -> tuple[str, ...]:
-    code = re.sub(r"(?m)^\s*#.*", "", text)
-    names = (family.name for family in libraries.families() if family.conda)
-    return tuple(name for name in names if re.search(rf"(CUDA::|[\s\"]-l){name}", code, re.IGNORECASE))
+    """Those that CMake or a command links. NVML is opened at run time, so only its header shows it."""
+    code = re.sub(r"(?m)^\s*#(?!\s*include).*", "", text).replace("<nvml.h>", "CUDA::nvml")
+    names = ("nvml", *(family.name for family in libraries.families() if family.conda))
+    linked = " ".join(re.findall(r'(?:CUDA::|[\s"]-l)(\w+)', code)).lower().split()
+    return tuple(name for name in names if any(word.startswith(name) for word in linked))
 
 
 class Sources:
@@ -82,7 +85,9 @@ class Sources:
             if source not in self._trees:
                 folder = self._download(source) if source.folder is None else self._folder(source.folder)
                 if not folder.is_dir():
-                    raise ConfigError(f"The source {folder} is not a folder.", f"Check `source` in {self._plan.config}.")
+                    raise ConfigError(
+                        f"The source {folder} is not a folder.", f"Check `source` in {self._plan.config}."
+                    )
                 memo = self._plan.workspace.build / "sources" / f"{codec.digest(source)[:12]}.json"
                 self._trees[source] = SourceTree(folder, file_digests(folder, memo, self._is_not_source))
             return self._trees[source]

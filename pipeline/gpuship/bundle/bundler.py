@@ -30,7 +30,9 @@ def bundle(part: PartBuild, toolchain: Toolchain, signer: Signer | None, workspa
     shipped, needed = folder_tree(stage), [folder_tree(workspace.out(need.id)) for need in part.all_needs]
     for damage in shipped.corrupt.values():
         raise BundleError(f"{part.id}: {damage.message}", damage.remedy)
-    locations = {posixpath.basename(path): path for tree in (*needed, shipped) for path in (*tree.executable, *tree.links)}
+    locations = {
+        posixpath.basename(path): path for tree in (*needed, shipped) for path in (*tree.executable, *tree.links)
+    }
     own_names = {key(name, part.platform.os) for name in (*locations, *_built_names(part, workspace))}
     added = added_libraries(part, shipped, own_names, toolchain.library_folders)
     for path in shipped.binaries:

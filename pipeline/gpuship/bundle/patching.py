@@ -19,7 +19,9 @@ def strip(file: Path, binary: Binary, program: Path | None) -> None:
     if program is None or binary.signed or binary.abi == "msvc":
         return
     stripped = file.with_name(f"{file.name}.stripped")
-    result = process.run([program, "--strip-unneeded", "-o", stripped, file], env={**os.environ, "SOURCE_DATE_EPOCH": "0"})
+    result = process.run(
+        [program, "--strip-unneeded", "-o", stripped, file], env={**os.environ, "SOURCE_DATE_EPOCH": "0"}
+    )
     if result.status:
         raise BundleError(f"strip failed on {file}: {result.output.strip()}", "Check the file and the free disk space.")
     if result.output.strip():

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gpuship import events
-from gpuship.version import __version__
 from gpuship.bundle import patching
 from gpuship.bundle.closure import Library
 from gpuship.compat import libraries
@@ -17,6 +16,7 @@ from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack
 from gpuship.toolchains.licences import licence_files
 from gpuship.toolchains.toolchain import Toolchain
+from gpuship.version import __version__
 
 # Visual Studio keeps no licence text beside these files.
 _NOTICES = {
@@ -25,7 +25,9 @@ _NOTICES = {
 }
 
 
-def runtime_packs(added: Sequence[Library], folders: list[str], toolchain: Toolchain, workspace: Workspace) -> list[Pack]:
+def runtime_packs(
+    added: Sequence[Library], folders: list[str], toolchain: Toolchain, workspace: Workspace
+) -> list[Pack]:
     families: dict[str, list[Library]] = defaultdict(list)
     for library in sorted(added, key=lambda library: library.name):
         families[library.family.name].append(library)

@@ -21,7 +21,9 @@ def set_outputs(outputs: Mapping[str, object]) -> None:
 
 def summarise(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     lines = ["| " + " | ".join(map(_markdown, row)) + " |" for row in (headers, *rows)]
-    _append("GITHUB_STEP_SUMMARY", [f"### {_markdown(title)}", "", lines[0], "|" + " --- |" * len(headers), *lines[1:], ""])
+    _append(
+        "GITHUB_STEP_SUMMARY", [f"### {_markdown(title)}", "", lines[0], "|" + " --- |" * len(headers), *lines[1:], ""]
+    )
 
 
 def _append(variable: str, lines: Sequence[str]) -> None:

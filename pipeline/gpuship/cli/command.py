@@ -55,11 +55,14 @@ class Reply:
     status: int = 0
 
 
-def command(*, positional: tuple[str, ...] = (), repeatable: tuple[str, ...] = (), name: str = "", summary: str = "") -> Callable[[Callable[..., Reply]], Task[Any]]:
+def command(
+    *, positional: tuple[str, ...] = (), repeatable: tuple[str, ...] = (), name: str = "", summary: str = ""
+) -> Callable[[Callable[..., Reply]], Task[Any]]:
     """The function takes a Terminal, then its flags. `json` and `explain` are the Terminal's."""
 
     def decorate(body: Callable[..., Reply]) -> Task[Any]:
-        flags = list(inspect.signature(body).parameters)[1:]
+        parameters = inspect.signature(body).parameters
+        flags = list(parameters)[1:]
 
         @functools.wraps(body)
         def run(context: Context, **given: Any) -> None:
@@ -74,6 +77,9 @@ def command(*, positional: tuple[str, ...] = (), repeatable: tuple[str, ...] = (
                 sys.exit(status)
 
         run.__name__, run.__doc__ = name or body.__name__, summary or body.__doc__
+        # invoke takes a flag's type from its default, and would split each value of a tuple into letters.
+        shown = [each.replace(default=None) if each.name in repeatable else each for each in parameters.values()]
+        run.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
         help = {flag.strip("_").replace("_", "-"): FLAGS[flag] for flag in flags}
         return Task(run, positional=list(positional), iterable=list(repeatable), help=help, auto_shortflags=False)
 

@@ -85,7 +85,9 @@ def _builder_image(terminal: Terminal, plan: "Plan", *, push: bool) -> Reply:
         docker.build_builder(client, plan.lock_file, tag, (plan.image and plan.image.base) or docker.DEFAULT_BASE)
         if push:
             docker.push(client, tag)
-    return Reply({"images": [{"tag": tag}]}, lambda: terminal.say(f'Release with: docker run --rm -v "$PWD:/src" {tag}'))
+    return Reply(
+        {"images": [{"tag": tag}]}, lambda: terminal.say(f'Release with: docker run --rm -v "$PWD:/src" {tag}')
+    )
 
 
 def _cell(ability: "Ability") -> Cell:

@@ -86,7 +86,9 @@ def smoke(
     if save:
         handover.save_results(made, Path(save))
     ran = any(each.passed for outcome in outcomes for each in outcome.evidence or ())
-    idle = ReleaseError("No test ran at all.", "Add `smoke` tests, and see `gpuship doctor` for what this machine lacks.")
+    idle = ReleaseError(
+        "No test ran at all.", "Add `smoke` tests, and see `gpuship doctor` for what this machine lacks."
+    )
     is_idle = not ran and not allow_not_run and all(outcome.ok for outcome in outcomes)
     return _reply(terminal, made, outcomes, error=idle if is_idle else None)
 

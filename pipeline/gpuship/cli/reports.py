@@ -51,7 +51,13 @@ def show_plan(terminal: Terminal, plan: Plan) -> None:
     terminal.table(
         ("target", "parts", "system", "GPUs", "tests"),
         (
-            (each.target.id, ", ".join(p.name for p in each.parts), _system(each.target), _gpus(each.target), str(len(each.tests)))
+            (
+                each.target.id,
+                ", ".join(p.name for p in each.parts),
+                _system(each.target),
+                _gpus(each.target),
+                str(len(each.tests)),
+            )
             for each in plan.targets
         ),
     )
@@ -74,7 +80,13 @@ def run_json(plan: Plan, outcomes: Sequence["Outcome"], published: "Published | 
         for outcome in outcomes
     ]
     findings = [finding for outcome in outcomes if outcome.audit for finding in outcome.audit.findings]
-    return {"name": plan.name, "version": plan.version, "targets": targets, "findings": findings, "published": published}
+    return {
+        "name": plan.name,
+        "version": plan.version,
+        "targets": targets,
+        "findings": findings,
+        "published": published,
+    }
 
 
 def show_problems(terminal: Terminal, outcomes: Sequence["Outcome"]) -> None:
@@ -86,7 +98,9 @@ def show_problems(terminal: Terminal, outcomes: Sequence["Outcome"]) -> None:
             terminal.finding(finding, target)
         for failure in (each for each in outcome.evidence or () if each.failed):
             where = ", ".join(filter(None, (failure.gpu, failure.runner, failure.room)))
-            terminal.error(ReleaseError(f"{target}: the test {failure.test!r} ({where}) {failure.reason}", _hint(failure)))
+            terminal.error(
+                ReleaseError(f"{target}: the test {failure.test!r} ({where}) {failure.reason}", _hint(failure))
+            )
 
 
 def summarise(plan: Plan, outcomes: Sequence["Outcome"]) -> None:
@@ -135,7 +149,13 @@ def _row(outcome: "Outcome") -> tuple[Cell, ...]:
         tests = "" if outcome.evidence is None else evidence_summary(outcome.evidence)
     gpus = _gpus(target) if not (outcome.audit and outcome.audit.errors) else ""
     style = "green" if outcome.ok else "bold red"
-    return (target.id, style), human_size(size) if size else "", gpus, (tests, "" if outcome.ok else style), duration(outcome.seconds)
+    return (
+        (target.id, style),
+        human_size(size) if size else "",
+        gpus,
+        (tests, "" if outcome.ok else style),
+        duration(outcome.seconds),
+    )
 
 
 def _hint(failure: Evidence) -> str:

@@ -14,7 +14,9 @@ from gpuship.records.text import human_size
 
 def summary(installed: Installed) -> str:
     what = f"{installed.name} {installed.version} ({installed.target})"
-    ending = f"Installed {what} in {installed.path}" if installed.changed else f"{what} is up to date in {installed.path}"
+    ending = (
+        f"Installed {what} in {installed.path}" if installed.changed else f"{what} is up to date in {installed.path}"
+    )
     return f"{installed.reason}\n{ending}"
 
 
@@ -32,7 +34,13 @@ def main() -> None:
     try:
         with events.listening(_show):
             installed = install(
-                given.source, given.into, given.version, given.channel, given.machine, given.key, require_gpu=given.require_gpu
+                given.source,
+                given.into,
+                given.version,
+                given.channel,
+                given.machine,
+                given.key,
+                require_gpu=given.require_gpu,
             )
     except GpushipError as error:
         print(f"error: {error}", file=sys.stderr)

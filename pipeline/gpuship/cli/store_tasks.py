@@ -25,20 +25,29 @@ def promote(
     from gpuship.publish import channels
 
     product, settings = _product(config, to, None)
-    moved = channels.promote(product, check_version(version), check_segment("channel", channel), settings.require.get(channel, ()))
+    moved = channels.promote(
+        product, check_version(version), check_segment("channel", channel), settings.require.get(channel, ())
+    )
     return Reply(moved, lambda: terminal.say(f"The channel {channel} of {product.name} is now {moved.version}."))
 
 
 @command()
 def rollback(
-    terminal: Terminal, channel: str = "latest", config: str = CONFIG, to: Text = None, name: Text = None, json: bool = False
+    terminal: Terminal,
+    channel: str = "latest",
+    config: str = CONFIG,
+    to: Text = None,
+    name: Text = None,
+    json: bool = False,
 ) -> Reply:
     """Move a channel back to the version that it named before."""
     from gpuship.publish import channels
 
     product, _ = _product(config, to, name)
     moved = channels.rollback(product, check_segment("channel", channel))
-    return Reply(moved, lambda: terminal.say(f"The channel {channel} is back at {moved.version}, from {moved.previous}."))
+    return Reply(
+        moved, lambda: terminal.say(f"The channel {channel} is back at {moved.version}, from {moved.previous}.")
+    )
 
 
 @command()

@@ -69,7 +69,9 @@ def _show_check(terminal: Terminal, report: "CheckReport") -> None:
         terminal.finding(finding)
     for judged in report.machines:
         number = f", CUDA error {judged.cuda_error}" if judged.cuda_error else ""
-        verdict = ("not judged", "") if judged.gpu_code == "unknown" and not report.findings else _VERDICTS[judged.gpu_code]
+        verdict = (
+            ("not judged", "") if judged.gpu_code == "unknown" and not report.findings else _VERDICTS[judged.gpu_code]
+        )
         terminal.say((judged.machine, "bold"), ": GPU code: ", verdict, number)
     if not report.findings:
         terminal.say(("No findings.", "green"))

@@ -77,9 +77,8 @@ def _memory() -> int:
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX: its length, then the total and free physical memory
         ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
         return int(status[1])
-    else:
-        memory = int(re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[0]) << 10
-        for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-            with suppress(OSError, ValueError):
-                memory = min(memory, int(Path(limit).read_text()))
-        return memory
+    memory = int(re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[0]) << 10
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            memory = min(memory, int(Path(limit).read_text()))
+    return memory

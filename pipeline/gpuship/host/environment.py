@@ -18,8 +18,7 @@ def for_tests() -> dict[str, str]:
     if sys.platform == "win32":
         root = os.environ["SYSTEMROOT"]
         return inherited(_WINDOWS) | {"PATH": rf"{root}\System32;{root}"}
-    else:
-        return {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+    return {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
 
 
 def for_builds() -> dict[str, str]:

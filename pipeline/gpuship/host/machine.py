@@ -85,16 +85,14 @@ def _other_gpus() -> tuple[Gpu, ...]:
         # A GPU's driver installs the Vulkan loader.
         loader = Path(os.environ["SYSTEMROOT"], "System32", "vulkan-1.dll")
         return (Gpu(None, "a GPU with Vulkan"),) if loader.exists() else ()
-    else:
-        vendors = (path.read_text().strip() for path in sorted(Path("/sys/class/drm").glob("renderD*/device/vendor")))
-        gpus = tuple(Gpu(None, _VULKAN_VENDORS[vendor]) for vendor in vendors if vendor in _VULKAN_VENDORS)
-        return gpus if gpus and has_library("libvulkan.so.1") else ()
+    vendors = (path.read_text().strip() for path in sorted(Path("/sys/class/drm").glob("renderD*/device/vendor")))
+    gpus = tuple(Gpu(None, _VULKAN_VENDORS[vendor]) for vendor in vendors if vendor in _VULKAN_VENDORS)
+    return gpus if gpus and has_library("libvulkan.so.1") else ()
 
 
 def glibc() -> str | None:
     """Version "0" stands for another C library, such as musl."""
     if sys.platform == "win32":
         return None
-    else:
-        name, version = platform.libc_ver()
-        return version if name == "glibc" else "0"
+    name, version = platform.libc_ver()
+    return version if name == "glibc" else "0"

@@ -7,14 +7,15 @@ import sys
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 Command = Sequence[str | Path]
 
+_KEPT_OUTPUT = 64 << 20  # the end of what a program printed
 _MARK = "GPUSHIP_PROCESS"  # a variable that a daemon keeps when it leaves its parent and session
 _running: dict[subprocess.Popen[bytes], str] = {}
 _interrupted = threading.Event()
@@ -31,12 +32,18 @@ def run(
     command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None, timeout: float | None = None
 ) -> Result:
     """Raises OSError where the program cannot be started."""
+    return finish(lambda output: started(command, output, cwd=cwd, env=env), timeout)
+
+
+def finish(
+    start: Callable[[IO[bytes]], AbstractContextManager[subprocess.Popen[bytes]]], timeout: float | None
+) -> Result:
     # A file, not a pipe: a child that outlives its parent would hold a pipe open.
     with tempfile.TemporaryFile() as output:
-        with started(command, output, cwd=cwd, env=env) as process, suppress(subprocess.TimeoutExpired):
+        with start(output) as process, suppress(subprocess.TimeoutExpired):
             process.wait(timeout)
             timeout = None
-        output.seek(0)
+        output.seek(max(0, output.seek(0, os.SEEK_END) - _KEPT_OUTPUT))
         return Result(process.returncode, output.read().decode(errors="replace"), timed_out=timeout is not None)
 
 

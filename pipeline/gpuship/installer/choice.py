@@ -44,13 +44,20 @@ def choose(manifest: Manifest, machine: Machine, has_library: Callable[[str], bo
         for target in usable
         if family(target.toolkit).gpu
     ]
-    refusals = [*unusable, *((fit.target, next(iter(fit.verdicts.values()))) for fit in fits if gpus and not fit.served)]
+    refusals = [
+        *unusable,
+        *((fit.target, next(iter(fit.verdicts.values()))) for fit in fits if gpus and not fit.served),
+    ]
     if serving := [fit for fit in fits if fit.served]:
         best = max(serving, key=lambda fit: fit.merit)
         others = [each for each in refusals if each[0].toolkit != best.target.toolkit]
         return Choice(best.target, f"{_machine(machine)}: {_how(best)}.{_why_not(others)}")
-    remedy = next((verdict.remedy for _, verdict in refusals if verdict.code != "gpu-not-covered" and verdict.remedy), "")
-    remedy = remedy or ("Ask its publisher for a build for this GPU." if gpus else "If there is a GPU, install its driver.")
+    remedy = next(
+        (verdict.remedy for _, verdict in refusals if verdict.code != "gpu-not-covered" and verdict.remedy), ""
+    )
+    remedy = remedy or (
+        "Ask its publisher for a build for this GPU." if gpus else "If there is a GPU, install its driver."
+    )
     for_cpu = next((target for target in usable if not family(target.toolkit).gpu), None)
     if for_cpu is None or require_gpu:
         kind = "GPU build" if require_gpu else "build"

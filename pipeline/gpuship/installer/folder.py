@@ -43,7 +43,9 @@ def read_receipt(folder: Path) -> Receipt | None:
     try:
         receipt = codec.loads(Receipt, (folder / RECEIPT).read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
-        raise InputError(f"{folder} is in use, and gpuship did not make it.", "Choose a new or empty folder.") from error
+        raise InputError(
+            f"{folder} is in use, and gpuship did not make it.", "Choose a new or empty folder."
+        ) from error
     if receipt.format > FORMAT:
         raise NewerFormatError(f"{folder} was installed by a newer gpuship.", "Upgrade gpuship.")
     return receipt

@@ -43,7 +43,14 @@ def read_public_key(key: str) -> bytes:
 
 
 def _install(
-    origin: Origin, folder: Path, before: folders.Receipt | None, version: str, spec: str, key: str | None, *, require_gpu: bool
+    origin: Origin,
+    folder: Path,
+    before: folders.Receipt | None,
+    version: str,
+    spec: str,
+    key: str | None,
+    *,
+    require_gpu: bool,
 ) -> Installed:
     machine, public_key = _machine(spec), None if key is None else read_public_key(key)
     request = codec.digest([origin.address, version, machine, (public_key or b"").hex(), key is None, require_gpu])
@@ -54,9 +61,13 @@ def _install(
     manifest = origin.manifest(version, public_key)
     if before and before.name != manifest.name:
         raise InputError(f"{folder} holds {before.name}, not {manifest.name}.", "Choose another folder.")
-    choice = choose(manifest, machine, host.has_library if spec == "this" else lambda name: True, require_gpu=require_gpu)
+    choice = choose(
+        manifest, machine, host.has_library if spec == "this" else lambda name: True, require_gpu=require_gpu
+    )
     target, packs = choice.target, pack_digests(choice.target.packs)
-    receipt = folders.Receipt(folders.FORMAT, manifest.name, version, target.id, packs, request, choice.reason, choice.fell_back)
+    receipt = folders.Receipt(
+        folders.FORMAT, manifest.name, version, target.id, packs, request, choice.reason, choice.fell_back
+    )
     if before and is_whole and before.packs == packs:
         write_atomically(folder / folders.RECEIPT, codec.dumps(replace(receipt, files=before.files)))
         return _result(folder, receipt, changed=before.version != version)

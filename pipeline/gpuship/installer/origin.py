@@ -33,11 +33,15 @@ class Origin:
         path = f"{version}/manifest.json"
         data = self._read(path, f"has no version {version}", "Check the address and the version.")
         if public_key is not None:
-            signed = self._read(f"{path}.minisig", f"has no signature for {version}", "Ask its publisher.", InstallError)
+            signed = self._read(
+                f"{path}.minisig", f"has no signature for {version}", "Ask its publisher.", InstallError
+            )
             signature.verify(data, signed, public_key, f"{self.address}/{path}")
         manifest = parse_manifest(data, f"{self.address}/{path}")
         if manifest.version != version:
-            raise InstallError(f"{self.address}/{path} is the manifest of {manifest.version}.", "Do not trust this store.")
+            raise InstallError(
+                f"{self.address}/{path} is the manifest of {manifest.version}.", "Do not trust this store."
+            )
         return manifest
 
     def fetch(self, pack: Pack) -> Path:
@@ -51,7 +55,9 @@ class Origin:
 
     def _read(self, path: str, absent: str, remedy: str, kind: type[InputError | InstallError] = InputError) -> bytes:
         try:
-            return read_url(self._url(path), _LARGEST_DOCUMENT) if self._is_web else Path(self.address, path).read_bytes()
+            return (
+                read_url(self._url(path), _LARGEST_DOCUMENT) if self._is_web else Path(self.address, path).read_bytes()
+            )
         except (NotFoundError, FileNotFoundError, NotADirectoryError) as error:
             raise kind(f"{self.address} {absent}.", remedy) from error
 

@@ -51,7 +51,9 @@ def _check_part(loaded: Loaded, name: str, part: PartKeys, parts: Mapping[str, P
         raise loaded.error(("parts", name, "run"), "A part is built by `run` or by CMake.", "Make it two parts.")
     for need in part.needs:
         if need not in loaded.config.parts:
-            raise loaded.error(("parts", name, "needs"), f"No part is called {need}.", nearest(need, loaded.config.parts))
+            raise loaded.error(
+                ("parts", name, "needs"), f"No part is called {need}.", nearest(need, loaded.config.parts)
+            )
         if need not in parts:
             remedy = "Give both parts the same `when` and `toolkit`, or set `needs` in an override."
             raise loaded.error(("parts", name, "needs"), f"{need} is not built for {cell.id}.", remedy)
@@ -87,7 +89,9 @@ class PartResolver:
         key = codec.digest(build)
         if key not in self._shared:
             taken = any(other.id == build.id for other in self._shared.values())
-            self._shared[key] = replace(build, id=f"{build.name}-{promised.target.id}-{len(self._shared)}") if taken else build
+            self._shared[key] = (
+                replace(build, id=f"{build.name}-{promised.target.id}-{len(self._shared)}") if taken else build
+            )
         return self._shared[key]
 
     def _build(

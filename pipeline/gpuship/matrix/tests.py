@@ -47,9 +47,13 @@ def _resolve(keys: TestKeys, parts: Sequence[str], values: Mapping[str, str]) ->
         cwd=keys.cwd and fill(keys.cwd, values),
         timeout=keys.timeout,
         without=tuple(part for part in keys.without if part in parts),
-        data={name: DataFile(data.path and fill(data.path, values), data.url, data.sha256) for name, data in keys.data.items()},
+        data={
+            name: DataFile(data.path and fill(data.path, values), data.url, data.sha256)
+            for name, data in keys.data.items()
+        },
         gpu=_GPU.get(keys.gpu, "any"),
-        compare=compare and Compare(words(compare.run), compare.values, compare.tolerance, compare.rate, compare.min_speedup),
+        compare=compare
+        and Compare(words(compare.run), compare.values, compare.tolerance, compare.rate, compare.min_speedup),
         serve=serve and Serve(words(serve.run), serve.ready),
         images=words(keys.images),
     )
@@ -65,4 +69,6 @@ def _check(loaded: Loaded, index: int, keys: TestKeys, test: SmokeTest) -> None:
     known = [f"data.{name}" for name in test.data]
     for name in placeholders(codec.dumps([test.run, test.env, test.cwd, test.compare, test.serve]).decode()):
         if name.startswith("data.") and name not in known:
-            raise loaded.error(("smoke", index, "run"), f"{{{name}}} is not in the test's `data`.", nearest(name, known))
+            raise loaded.error(
+                ("smoke", index, "run"), f"{{{name}}} is not in the test's `data`.", nearest(name, known)
+            )

@@ -4,7 +4,6 @@ import io
 import zipfile
 from pathlib import Path
 
-
 from gpuship.publish.page import download_page
 from gpuship.records import signature
 from gpuship.records.manifest import Manifest
@@ -33,7 +32,9 @@ def checksums(manifest: Manifest) -> bytes:
 def installer_zipapp() -> bytes:
     package = Path(__file__).parent.parent
     files = [*package.glob("*.py"), package / "cli" / "standalone.py"]
-    files += [path for room in _INSTALLER_ROOMS for path in (package / room).rglob("*") if path.suffix in (".py", ".json")]
+    files += [
+        path for room in _INSTALLER_ROOMS for path in (package / room).rglob("*") if path.suffix in (".py", ".json")
+    ]
     contents = {f"gpuship/{path.relative_to(package).as_posix()}": path.read_text("utf-8") for path in files}
     output = io.BytesIO()
     with zipfile.ZipFile(output, "w") as archive:

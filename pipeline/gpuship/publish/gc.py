@@ -56,4 +56,6 @@ def _plan(product: Product, keep: int) -> Collection:
 def _announce(plan: Collection) -> None:
     packs = sum(path.startswith("packs/") for path in plan.files)
     events.note(f"Keep: {', '.join(plan.kept) or 'nothing'}")
-    events.note(f"Remove: {', '.join(plan.removed) or 'no version'}, and {packs} unused packs ({human_size(plan.size)} in all)")
+    events.note(
+        f"Remove: {', '.join(plan.removed) or 'no version'}, and {packs} unused packs ({human_size(plan.size)} in all)"
+    )

@@ -41,7 +41,9 @@ def publish(manifest: Manifest, settings: PublishSettings, workspace: Workspace,
     if not dry_run and work.is_needed:
         with holding(product.store, product.name, f"the publisher of {manifest.version}") as lease:
             work = publisher.survey()
-            with events.step("publish", manifest.version, "the store lacks it" if work.is_new else "it adds to the store"):
+            with events.step(
+                "publish", manifest.version, "the store lacks it" if work.is_new else "it adds to the store"
+            ):
                 publisher.carry_out(work, lease)
     address = f"{settings.url.rstrip('/')}/{product.key(manifest.version)}" if settings.url else None
     channel = settings.channel if work.moves_channel else None
@@ -158,7 +160,9 @@ class _Publisher:
     def _new_evidence(self, stored: Manifest) -> tuple[LaterEvidence, ...]:
         known = {target.id: target.evidence for target in stored.targets}
         batches = (
-            LaterEvidence(target.id, tuple(e for e in target.evidence if e.kind != "not-run" and e not in known[target.id]))
+            LaterEvidence(
+                target.id, tuple(e for e in target.evidence if e.kind != "not-run" and e not in known[target.id])
+            )
             for target in self.manifest.targets
         )
         return tuple(batch for batch in batches if batch.evidence)

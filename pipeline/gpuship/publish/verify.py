@@ -37,7 +37,10 @@ def verify(product: Product, version: str | None, public_key: bytes | None) -> V
             continue
         packs |= {pack.path: pack for pack in manifest.files}
         findings += _side_files(product, each, manifest, files, public_key)
-    with events.progress("Verifying", sum(pack.size for pack in packs.values())) as advance, ThreadPoolExecutor(4) as pool:
+    with (
+        events.progress("Verifying", sum(pack.size for pack in packs.values())) as advance,
+        ThreadPoolExecutor(4) as pool,
+    ):
         digests = pool.map(lambda pack: product.store.sha256(product.key(pack.path)), packs.values())
         for pack, digest in zip(packs.values(), digests, strict=True):
             advance(pack.size)

@@ -15,7 +15,9 @@ def sign(data: bytes, secret_key: bytes, comment: str) -> bytes:
 
     key = _decode(secret_key, _SECRET_SIZE, "secret")
     if key[2:4] != b"\0\0":
-        raise InputError("The minisign key has a password.", "Remove it with `minisign -C -W`, and keep it as a secret.")
+        raise InputError(
+            "The minisign key has a password.", "Remove it with `minisign -C -W`, and keep it as a secret."
+        )
     key_id, private = key[54:62], Ed25519PrivateKey.from_private_bytes(key[62:94])
     signature = private.sign(hashlib.blake2b(data).digest())
     lines = (

@@ -43,7 +43,9 @@ def machine_abilities() -> Iterator[Ability]:
     yield Ability("system", True, f"{here.os} on {here.arch}, {here.cpu}{glibc}, {default_jobs()} jobs")
     yield Ability("toolchains", True, f"kept in {cache_home()}")
     gpus = ", ".join(gpu.name for gpu in here.gpus or ()) + (f", driver {here.driver}" if here.driver else "")
-    yield Ability("GPU", bool(gpus), gpus or "none, so GPU tests are not run; run `gpuship smoke` on a machine with one")
+    yield Ability(
+        "GPU", bool(gpus), gpus or "none, so GPU tests are not run; run `gpuship smoke` on a machine with one"
+    )
     adapters = ", ".join(name for _, _, name in GpuFinder().vulkan_adapters)
     yield Ability("Vulkan", bool(adapters), adapters or "for Vulkan tests: apt install mesa-vulkan-drivers")
     if here.os == "linux":
@@ -62,7 +64,9 @@ def target_abilities(plan: Plan) -> Iterator[TargetAbility]:
     for planned in plan.targets:
         problem = next(filter(None, (_why_not_built(part, toolbox) for part in planned.parts)), None)
         routes = ", ".join(dict.fromkeys(catalog.route(part.platform) for part in planned.parts))
-        yield TargetAbility(planned.target.id, Ability("build", not problem, problem or routes), _testing(planned, tester))
+        yield TargetAbility(
+            planned.target.id, Ability("build", not problem, problem or routes), _testing(planned, tester)
+        )
 
 
 def _why_not_built(part: PartBuild, toolbox: Toolbox) -> str | None:

@@ -27,7 +27,9 @@ class BuiltImage:
 def imageable(plan: Plan) -> Plan:
     """The plan, less the targets whose image could not be tested here."""
     if plan.image is None:
-        raise ConfigError(f"{plan.config} has no `image`.", "Add `image: {repository: NAME, entrypoint: [bin/PROGRAM]}`.")
+        raise ConfigError(
+            f"{plan.config} has no `image`.", "Add `image: {repository: NAME, entrypoint: [bin/PROGRAM]}`."
+        )
     linux = [planned for planned in plan.targets if planned.target.os == "linux"]
     for target in (planned.target for planned in linux if planned.target.arch != host_arch()):
         events.warn(f"No image for {target.id} here: make it on an {target.arch} machine.")
@@ -42,7 +44,9 @@ def make_images(client: Any, run: Run, outcomes: Sequence[Outcome], *, push: boo
     built = [_make(client, run, run.plan.image, outcome) for outcome in outcomes]
     if push:
         for image in (image for image in built if not any(each.passed for each in image.evidence)):
-            raise ReleaseError(f"No test ran in {image.tag}, so nothing was pushed.", "Add a test, or use a GPU machine.")
+            raise ReleaseError(
+                f"No test ran in {image.tag}, so nothing was pushed.", "Add a test, or use a GPU machine."
+            )
         for image in built:
             with events.step("push", image.tag):
                 images.push(client, image.tag)
@@ -57,7 +61,8 @@ def _make(client: Any, run: Run, settings: ImageSettings, outcome: Outcome) -> B
         evidence = tuple(run.tester.in_image(outcome.planned, outcome.packs, Container(id, images.ROOT)))
         for failure in (each for each in evidence if each.failed):
             raise ReleaseError(
-                f"In the image {tag}, the test {failure.test!r} {failure.reason}", "Check that `image.base` has what it needs."
+                f"In the image {tag}, the test {failure.test!r} {failure.reason}",
+                "Check that `image.base` has what it needs.",
             )
         client.api.tag(id, *tag.rsplit(":", 1))
     return BuiltImage(target.id, tag, evidence)

@@ -76,7 +76,9 @@ class Run:
     def _part_stage(self, stage: str) -> Callable[[PartBuild], object]:
         return self._parts.bundled if stage == "bundle" else self._parts.built
 
-    def _target(self, outcome: Outcome, first: Callable[[PartBuild], object], stages: Collection[str], started: float) -> None:
+    def _target(
+        self, outcome: Outcome, first: Callable[[PartBuild], object], stages: Collection[str], started: float
+    ) -> None:
         for part in outcome.planned.parts:
             _attempt(outcome.errors, partial(first, part))
         if "bundle" in stages and not outcome.errors:

@@ -66,7 +66,7 @@ class Container(Runner):
                 container.remove(force=True, v=True)
 
     @contextmanager
-    def serving(self, launch: Launch, output: IO[bytes]) -> Iterator[Popen[bytes]]:
+    def started(self, launch: Launch, output: IO[bytes]) -> Iterator[Popen[bytes]]:
         raise NotRunError("a container with no network cannot serve")
         yield
 

@@ -32,13 +32,16 @@ def staged(data: DataFile, workspace: Workspace) -> Path:
             if not copy.exists() or _digest(original, workspace) != _digest(copy, workspace):
                 _copy(original, copy, workspace)
         elif not copy.exists():
-            raise ConfigError(f"The test data {original} does not exist.", "Paths in `data` start at the config's folder.")
+            raise ConfigError(
+                f"The test data {original} does not exist.", "Paths in `data` start at the config's folder."
+            )
     return copy
 
 
 def _copy(original: Path, copy: Path, workspace: Workspace) -> None:
     partial = fresh_folder(copy.parent.with_suffix(".partial"))
     if original.is_dir():
+
         def ours(folder: str, names: list[str]) -> list[str]:
             return [name for name in names if _is_ours(Path(folder, name), workspace)]
 

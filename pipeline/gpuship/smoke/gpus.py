@@ -29,7 +29,9 @@ class Device:
 
 def hiding(target: Target) -> dict[str, str]:
     # To Windows an empty variable is no variable.
-    return {name: value or ("-1" if target.os == "windows" else "") for name, value in family(target.toolkit).hide.items()}
+    return {
+        name: value or ("-1" if target.os == "windows" else "") for name, value in family(target.toolkit).hide.items()
+    }
 
 
 def passed_on(target: Target) -> dict[str, str]:

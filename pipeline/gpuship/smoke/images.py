@@ -42,7 +42,9 @@ def tag_of(settings: ImageSettings, version: str, target: Target) -> str:
     return f"{settings.repository}:{version.replace('+', '_')}-{target.id}"
 
 
-def build_runtime(client: Any, plan: Plan, settings: ImageSettings, target: Target, packs: Sequence[Pack], commit: str | None) -> str:
+def build_runtime(
+    client: Any, plan: Plan, settings: ImageSettings, target: Target, packs: Sequence[Pack], commit: str | None
+) -> str:
     """Returns the image's id. It has no tag until it has passed its tests."""
     context = plan.workspace.build / "images" / target.id
     for kind in ("vendor", "runtime", "part"):
@@ -52,7 +54,12 @@ def build_runtime(client: Any, plan: Plan, settings: ImageSettings, target: Targ
     if settings.entrypoint:
         lines.append(f"ENTRYPOINT {json.dumps([(ROOT / settings.entrypoint[0]).as_posix(), *settings.entrypoint[1:]])}")
     (context / "Dockerfile").write_text("\n".join([dockerfile.read_text("utf-8-sig"), *lines, ""]), "utf-8")
-    labels = {"title": plan.name, "version": plan.version, "revision": commit, "base.name": settings.base or DEFAULT_BASE}
+    labels = {
+        "title": plan.name,
+        "version": plan.version,
+        "revision": commit,
+        "base.name": settings.base or DEFAULT_BASE,
+    }
     labels = {f"org.opencontainers.image.{name}": value for name, value in labels.items()}
     labels |= {"dev.gpuship.target": target.id, "dev.gpuship.driver": target.supports.driver}
     try:
@@ -75,7 +82,9 @@ def build_builder(client: Any, lock: Path, tag: str, base: str) -> str:
     with tempfile.TemporaryDirectory() as name:
         context = Path(name)
         shutil.copytree(package, context / "site-packages" / "gpuship", ignore=shutil.ignore_patterns("__pycache__"))
-        shutil.copytree(shipped_dockerfile("builder").parent, context / "site-packages/gpuship/dockerfiles", dirs_exist_ok=True)
+        shutil.copytree(
+            shipped_dockerfile("builder").parent, context / "site-packages/gpuship/dockerfiles", dirs_exist_ok=True
+        )
         shutil.copy(shipped_dockerfile("builder"), context / "Dockerfile")
         (context / "gpuship").write_bytes(b"#!/opt/gpuship/bin/python\nfrom gpuship.cli import main\nmain()\n")
         (context / "gpuship").chmod(0o755)
@@ -96,7 +105,10 @@ def _gpu_env(target: Target) -> dict[str, str]:
     kind = family(target.toolkit).gpu
     if kind is None:
         return {}
-    env = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "compute,utility" + (",graphics" if kind == "any" else "")}
+    env = {
+        "NVIDIA_VISIBLE_DEVICES": "all",
+        "NVIDIA_DRIVER_CAPABILITIES": "compute,utility" + (",graphics" if kind == "any" else ""),
+    }
     if target.supports.driver:
         # The toolkit's own minor version would turn away drivers that run this code.
         major = toolkit_version(target.toolkit).partition(".")[0]
@@ -126,7 +138,9 @@ def _build(client: Any, context: Path, **options: str | Mapping[str, str]) -> st
             tar.add(context, ".", filter=reproducible)
         stream.seek(0)
         try:
-            for chunk in client.api.build(fileobj=stream, custom_context=True, decode=True, rm=True, forcerm=True, **options):
+            for chunk in client.api.build(
+                fileobj=stream, custom_context=True, decode=True, rm=True, forcerm=True, **options
+            ):
                 log, image = (log + chunk.get("stream", ""))[-1500:], chunk.get("aux", {}).get("ID", image)
                 if "error" in chunk:
                     raise SmokeError(f"The image did not build: {chunk['error']}\n{log.strip()}", "Check `image`.")

@@ -9,10 +9,14 @@ from gpuship.records.smoke import Evidence
 
 
 class Ledger:
-    def __init__(self, workspace: Workspace, target: str, packs: Sequence[str], test_digests: Mapping[str, str]) -> None:
+    def __init__(
+        self, workspace: Workspace, target: str, packs: Sequence[str], test_digests: Mapping[str, str]
+    ) -> None:
         self._folder = workspace.dist / "evidence" / target
         self._packs, self._test_digests = tuple(packs), test_digests
-        self._all = {path: found for path in sorted(self._folder.glob("*.json")) if (found := read_record(Evidence, path))}
+        self._all = {
+            path: found for path in sorted(self._folder.glob("*.json")) if (found := read_record(Evidence, path))
+        }
 
     @property
     def valid(self) -> list[Evidence]:

@@ -50,14 +50,13 @@ class Runner:
         return list(launch.command), environment.for_tests() | dict(launch.env)
 
     def run(self, launch: Launch) -> process.Result:
-        command, env = self.wrap(launch)
-        return process.run(command, cwd=launch.cwd, env=env, timeout=launch.timeout)
+        return process.finish(lambda output: self.started(launch, output), launch.timeout)
 
     @contextmanager
-    def serving(self, launch: Launch, output: IO[bytes]) -> Iterator[Popen[bytes]]:
+    def started(self, launch: Launch, output: IO[bytes]) -> Iterator[Popen[bytes]]:
         command, env = self.wrap(launch)
-        with process.started(command, output, cwd=launch.cwd, env=env) as server:
-            yield server
+        with process.started(command, output, cwd=launch.cwd, env=env) as running:
+            yield running
 
     def crash(self, result: process.Result) -> str | None:
         """How it crashed or failed to start, if it did."""

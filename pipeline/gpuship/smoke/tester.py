@@ -54,7 +54,13 @@ class Tester:
                 yield replace(blank, reason=str(reason))
 
     def _settle(
-        self, target: Target, test: SmokeTest, packs: Sequence[Pack], extra: Runner | None, blank: Evidence, ledger: Ledger
+        self,
+        target: Target,
+        test: SmokeTest,
+        packs: Sequence[Pack],
+        extra: Runner | None,
+        blank: Evidence,
+        ledger: Ledger,
     ) -> None:
         blank = replace(blank, room=extra.room if extra else "")
         try:
@@ -93,12 +99,18 @@ class Tester:
         mismatch = machines.system_mismatch(target, here)
         if mismatch is None:
             return Runner()
-        if here.os == "linux" and target.os == "windows" and not machines.system_mismatch(target, replace(here, os="windows")):
+        if (
+            here.os == "linux"
+            and target.os == "windows"
+            and not machines.system_mismatch(target, replace(here, os="windows"))
+        ):
             if find_wine() is None:
                 raise NotRunError("Wine is not installed")
             return self._wine
         is_foreign = target.arch != here.arch
-        if here.os == target.os == "linux" and (is_foreign or not machines.system_mismatch(target, replace(here, cpu=None))):
+        if here.os == target.os == "linux" and (
+            is_foreign or not machines.system_mismatch(target, replace(here, cpu=None))
+        ):
             return Qemu(target, self._toolbox)
         raise NotRunError(f"the target {mismatch}")
 
@@ -112,7 +124,13 @@ class Tester:
             yield from map(Container, test.images)
 
     def _attempt(
-        self, target: Target, test: SmokeTest, packs: Sequence[Pack], runner: Runner, device: Device | None, hoped: Evidence
+        self,
+        target: Target,
+        test: SmokeTest,
+        packs: Sequence[Pack],
+        runner: Runner,
+        device: Device | None,
+        hoped: Evidence,
     ) -> Evidence:
         parent = self._workspace.build / "smoke"
         parent.mkdir(parents=True, exist_ok=True)
@@ -137,6 +155,10 @@ def _has_passed(hoped: Evidence, known: Sequence[Evidence]) -> bool:
     if any(each.failed and (each.runner, each.gpu) == (hoped.runner, hoped.gpu) for each in same):
         return False
     return any(
-        each.passed and (strength(each.kind) > strength(hoped.kind) or (each.kind, each.gpu, each.driver) == (hoped.kind, hoped.gpu, hoped.driver))
+        each.passed
+        and (
+            strength(each.kind) > strength(hoped.kind)
+            or (each.kind, each.gpu, each.driver) == (hoped.kind, hoped.gpu, hoped.driver)
+        )
         for each in same
     )

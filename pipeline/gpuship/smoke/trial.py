@@ -72,7 +72,9 @@ class Trial:
         if compare is None or cpu is None:
             return None
         compare = compare if device.kind == "gpu" else replace(compare, min_speedup=None)
-        return judging.disagreement(compare, result, cpu) or judging.slowness(compare, judging.speedup(compare, result, cpu))
+        return judging.disagreement(compare, result, cpu) or judging.slowness(
+            compare, judging.speedup(compare, result, cpu)
+        )
 
     def _passing_run(self, env: Mapping[str, str], *, wants_gpu: bool = False) -> process.Result:
         result = self._run(self.test.run, env, wants_gpu)
@@ -97,12 +99,14 @@ class Trial:
             if serve is None:
                 return self.runner.run(client)
             with tempfile.TemporaryFile() as log:
-                with self.runner.serving(self._launch(serve.run, env, port, wants_gpu), log) as server:
+                with self.runner.started(self._launch(serve.run, env, port, wants_gpu), log) as server:
                     problem = _await_ready(fill(serve.ready, {"port": str(port)}), server, self.test.timeout)
                     result = None if problem else self.runner.run(client)
                 log.seek(0)
                 if result is None:
-                    raise FailedError(judging.with_output(f"has a server that {problem}", log.read().decode(errors="replace")))
+                    raise FailedError(
+                        judging.with_output(f"has a server that {problem}", log.read().decode(errors="replace"))
+                    )
                 return result
         except OSError as error:
             raise FailedError(f"could not be started: {error}") from error
@@ -133,7 +137,9 @@ class Trial:
         name += ".exe" if self.target.os == "windows" and not name.lower().endswith(".exe") else ""
         if self._tree.resolve(name) not in self._tree.executable:
             programs = [path for path, binary in self._tree.binaries.items() if binary.kind == "program"]
-            raise FailedError(f"runs {name}, which is not in the packs. They have: {', '.join(programs) or 'no program'}")
+            raise FailedError(
+                f"runs {name}, which is not in the packs. They have: {', '.join(programs) or 'no program'}"
+            )
         return name
 
     @functools.cached_property
@@ -155,7 +161,9 @@ class Trial:
                     raise NotRunError(f"{program} needs {name} to start, which this machine lacks")
 
     def _tracing(self) -> dict[str, str]:
-        return {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(self.scratch / "loaded")} if self.target.os == "linux" else {}
+        return (
+            {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(self.scratch / "loaded")} if self.target.os == "linux" else {}
+        )
 
     def _refuse_borrowed_libraries(self) -> None:
         """GPU machines tend to have a CUDA toolkit, which would stand in for a runtime that was not shipped."""

@@ -7,8 +7,10 @@ import struct
 import subprocess
 import tempfile
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import IO
 
 from gpuship.compat import libraries
 from gpuship.errors import GpushipError, SmokeError
@@ -61,7 +63,22 @@ class Wine(Runner):
         return libraries.is_driver(name) and (self.system_folder / name.lower()).exists()
 
     def wrap(self, launch: Launch) -> tuple[list[str], dict[str, str]]:
-        return [self._wine, *launch.command], self._env(self._running_prefix()) | dict(launch.env)
+        # Debian's Wine finds its server through TMPDIR.
+        env = {name: value for name, value in launch.env.items() if name not in ("TMPDIR", "HOME")}
+        return [self._wine, *launch.command], self._env(self._running_prefix()) | env
+
+    @contextmanager
+    def started(self, launch: Launch, output: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+        """Through a pipe, since Wine 8 gives a program a handle to a file that Python takes for invalid."""
+        reading, writing = os.pipe()
+        with os.fdopen(reading, "rb", buffering=0) as source:
+            copier = threading.Thread(target=shutil.copyfileobj, args=(source, output), daemon=True)
+            copier.start()
+            try:
+                with os.fdopen(writing, "wb") as pipe, super().started(launch, pipe) as running:
+                    yield running
+            finally:
+                copier.join(5)
 
     def crash(self, result: process.Result) -> str | None:
         said = result.status and any(text in result.output for text in _CRASHES)
@@ -102,7 +119,9 @@ class Wine(Runner):
             _end_server(self._server, env)
             log.seek(0)
             if status:
-                raise SmokeError(f"Wine did not start: {log.read().decode(errors='replace')}", "Install wine and wine64.")
+                raise SmokeError(
+                    f"Wine did not start: {log.read().decode(errors='replace')}", "Install wine and wine64."
+                )
         needed = prefix / "drive_c" / "windows" / "system32" / "bcryptprimitives.dll"
         if not needed.exists():  # Go and Rust need it, and Wine 8 lacks it
             needed.write_bytes(forwarding_dll(needed.name, "ProcessPrng", "advapi32.SystemFunction036"))

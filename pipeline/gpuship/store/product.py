@@ -50,7 +50,9 @@ class Product:
 
     def channel(self, name: str) -> tuple[Channel | None, str | None]:
         found = self.store.read(self.key("channels", f"{name}.json"))
-        return (parse_channel(found.data, self.address("channels", f"{name}.json")), found.tag) if found else (None, None)
+        return (
+            (parse_channel(found.data, self.address("channels", f"{name}.json")), found.tag) if found else (None, None)
+        )
 
     def channel_names(self) -> list[str]:
         return sorted(path.removeprefix("channels/").removesuffix(".json") for path in self.files("channels"))

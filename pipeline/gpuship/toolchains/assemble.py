@@ -75,7 +75,9 @@ def _add_libs(toolchain: Toolchain) -> None:
     root = prefix.path / "Library" if platform.os == "windows" else prefix.path
     toolchain.roots.append(root)
     toolchain.library_folders.append(root / ("bin" if platform.os == "windows" else "lib"))
-    toolchain.env["PKG_CONFIG_LIBDIR"] = os.pathsep.join(str(root / folder / "pkgconfig") for folder in ("lib", "share"))
+    toolchain.env["PKG_CONFIG_LIBDIR"] = os.pathsep.join(
+        str(root / folder / "pkgconfig") for folder in ("lib", "share")
+    )
     if toolchain.compiler != "msvc":
         toolchain.flags["LINK"] += [f"-L{root / 'lib'}", f"-Wl,-rpath-link,{root / 'lib'}"]
         for language in ("C", "CXX"):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from gpuship.version import __version__
 from gpuship.binaries.read import read_binary
 from gpuship.compat import libraries
 from gpuship.compat.toolkits import toolkit_version
@@ -13,6 +12,7 @@ from gpuship.records import codec
 from gpuship.toolchains import mingw, nvcc
 from gpuship.toolchains.toolbox import Prefix, host_platform, made_once
 from gpuship.toolchains.toolchain import Toolchain
+from gpuship.version import __version__
 
 # NVIDIA's header takes _WIN32 to mean MSVC, and then defines what MinGW's headers already have.
 _MATH_SHIM = """\
@@ -47,7 +47,7 @@ def add(toolchain: Toolchain) -> None:
     version = toolkit_version(toolchain.platform.toolkit)
     # Off PATH, or its Linux binutils would shadow the builder's.
     clang = toolchain.fetch(["clangxx=22", "llvm-tools"], on_path=False)
-    toolkit = toolchain.fetch(nvcc.toolkit_specs(version, "linux"), on_path=False)
+    toolkit = toolchain.fetch(nvcc.toolkit_specs(toolchain, "linux"), on_path=False)
     cudart = next(family for family in libraries.families() if family.name == "cudart")
     wheels = [_wheel(toolchain, family, version) for family in (cudart, *nvcc.wanted_families(toolchain))]
     digest = codec.digest([__version__, _SHIMS, toolkit.pins, [wheel.pins for wheel in wheels]])
@@ -117,6 +117,6 @@ def _make_import_libraries(kit: Path, toolchain: Toolchain, clang: Prefix, wheel
         for alias in ("cudart", "cudart_static") if name == "cudart" else (name,):
             make(alias, dll.name, (symbol for symbol in (binary.exports if binary else ()) if symbol[0] != "#"))
     for name, dll, prefix in (("cuda", "nvcuda.dll", "cu"), ("nvml", "nvml.dll", "nvml")):
-        header = (kit / "include" / f"{name}.h").read_text(errors="replace")
-        make(name, dll, set(re.findall(rf"\b{prefix}[A-Z]\w+", header)))
+        if (header := kit / "include" / f"{name}.h").exists():
+            make(name, dll, set(re.findall(rf"\b{prefix}[A-Z]\w+", header.read_text(errors="replace"))))
     (kit / "lib64" / "cudadevrt.lib").write_bytes(b"!<arch>\n")

@@ -26,7 +26,9 @@ def _from_conda(prefix: Path, library: Path) -> dict[str, Path]:
         if f'"{name}"' in text:
             package = json.loads(text)
             folder = Path(package["extracted_package_dir"], "info", "licenses")
-            texts = [path for path in sorted(folder.rglob("*")) if path.is_file() and path.suffix not in (".DOCX", ".RTF")]
+            texts = [
+                path for path in sorted(folder.rglob("*")) if path.is_file() and path.suffix not in (".DOCX", ".RTF")
+            ]
             if texts:
                 return {path.relative_to(folder).as_posix(): path for path in texts}
     # GCC's packages install theirs in the prefix.

@@ -68,7 +68,9 @@ def _developer_environment(toolchain: Toolchain, studio: Path, toolset: str) -> 
     vcvarsall = studio / "VC" / "Auxiliary" / "Build" / "vcvarsall.bat"
     variables = {"GPUSHIP_VCVARSALL": str(vcvarsall), "GPUSHIP_TOOLSET": toolset, "VSCMD_SKIP_SENDTELEMETRY": "1"}
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "vars.bat").write_text('@call "%GPUSHIP_VCVARSALL%" x64 -vcvars_ver=%GPUSHIP_TOOLSET%\n@set >vars\n')
+        Path(folder, "vars.bat").write_text(
+            '@call "%GPUSHIP_VCVARSALL%" x64 -vcvars_ver=%GPUSHIP_TOOLSET%\n@set >vars\n'
+        )
         command = [os.environ.get("COMSPEC", "cmd.exe"), "/d", "/u", "/c", r".\vars.bat"]
         result = process.run(command, cwd=Path(folder), env=toolchain.env | variables)
         listing = Path(folder, "vars")

@@ -18,7 +18,7 @@ _LIBRARY_FOLDERS = {"linux": ("lib64", "lib", "targets/*/lib"), "windows": ("bin
 
 def add(toolchain: Toolchain) -> None:
     platform, version = toolchain.platform, toolkit_version(toolchain.platform.toolkit)
-    nvcc, root = _system(toolchain, version) if platform.system else _fetch(toolchain, version)
+    nvcc, root = _system(toolchain, version) if platform.system else _fetch(toolchain)
     toolchain.env |= {"CUDACXX": str(nvcc), "CUDA_PATH": str(root), "CUDA_HOME": str(root)}
     toolchain.env["CUDAARCHS"] = cmake_architectures(platform)
     toolchain.cmake["CMAKE_CUDA_ARCHITECTURES"] = cmake_architectures(platform)
@@ -31,9 +31,13 @@ def add(toolchain: Toolchain) -> None:
         _with_gcc(toolchain, version)
 
 
-def toolkit_specs(version: str, os_name: str) -> list[str]:
+def toolkit_specs(toolchain: Toolchain, os_name: str) -> list[str]:
+    """The compiler and its headers, without the large libraries."""
+    version, request = toolkit_version(toolchain.platform.toolkit), toolchain.request
+    extra = [spec for spec in request.libs if spec.startswith("cuda-")]
+    extra += ["cuda-nvml-dev"] if "nvml" in request.cuda_libraries else []
     driver_stub = ["cuda-driver-dev"] if os_name == "linux" else []
-    return [f"cuda-version={version}", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-nvml-dev", *driver_stub]
+    return list(dict.fromkeys([f"cuda-version={version}", "cuda-nvcc-impl", "cuda-cudart-dev", *extra, *driver_stub]))
 
 
 def cmake_architectures(platform: Platform) -> str:
@@ -63,8 +67,8 @@ def wanted_families(toolchain: Toolchain) -> list[libraries.LibraryFamily]:
     ]
 
 
-def _fetch(toolchain: Toolchain, version: str) -> tuple[Path, Path]:
-    specs = toolkit_specs(version, toolchain.platform.os)
+def _fetch(toolchain: Toolchain) -> tuple[Path, Path]:
+    specs = toolkit_specs(toolchain, toolchain.platform.os)
     specs += [f"{family.conda}-dev" for family in wanted_families(toolchain)]
     specs += filter(is_cuda_package, toolchain.request.libs)
     prefix = toolchain.fetch(list(dict.fromkeys(specs)))

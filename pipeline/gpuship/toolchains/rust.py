@@ -4,7 +4,7 @@ conda-forge has Rust's Windows standard library only for the MSVC target. It is 
 MinGW's C runtime, so that no Visual Studio is needed and the program shares the UCRT with a MinGW base.
 """
 
-import shutil
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -59,12 +59,13 @@ def _mingw_runtime(toolchain: Toolchain) -> list[str]:
         # In a library, so that a program and a DLL each take their own entry point.
         objects = [folder / "msvc.o", locate("crt2.o"), locate("dllcrt2.o")]
         toolchain.ask(toolchain.env["AR"], "rcsD", folder / "msvcrt.lib", *objects)
-        for name in _RUNTIME:
-            shutil.copy(locate(f"lib{name}.a"), folder)
+        for library in (locate("libgcc.a"), *locate("libkernel32.a").parent.glob("lib*.a")):
+            if not (alias := folder / f"{library.stem.removeprefix('lib')}.lib").exists():
+                os.link(library, alias)
 
-    folder = made_once(codec.digest([_MSVC_SYMBOLS, toolchain.env["CC"]]), make)
+    folder = made_once(codec.digest(["rust", _MSVC_SYMBOLS, toolchain.env["CC"]]), make)
     return [
-        *("/lldmingw", "/Brepro", "/debug:none", f"/libpath:{folder}", f"/libpath:{toolchain.roots[0] / 'lib'}"),
-        *("msvcrt.lib", *(f"lib{name}.a" for name in _RUNTIME)),
+        *("/lldmingw", "/Brepro", "/debug:none", f"/libpath:{folder}"),
+        *("msvcrt.lib", *(f"{name}.lib" for name in _RUNTIME)),
         *(f"/alternatename:{alias}" for alias in _ALIASES),
     ]

@@ -1,0 +1,3 @@
+module embeddb
+
+go 1.22
