@@ -10,7 +10,7 @@ from gpuship.records.installed import Installed
 from gpuship.version import __version__
 
 if TYPE_CHECKING:
-    import invoke
+    from invoke.collection import Collection
 
 
 __all__ = ["GpushipError", "Installed", "__version__", "install", "invoke_tasks", "nox_sessions"]
@@ -40,7 +40,7 @@ def install(
     return installed
 
 
-def invoke_tasks() -> "invoke.Collection":
+def invoke_tasks() -> "Collection":
     """For tasks.py: `ns = gpuship.invoke_tasks()`."""
     from gpuship.cli.tasks import collection
 

@@ -11,7 +11,16 @@ from gpuship.errors import ArchiveError
 def unpack(archive: Path, folder: Path) -> None:
     """Adds to what `folder` holds."""
     folder.mkdir(parents=True, exist_ok=True)
-    root = folder.resolve()
+    try:
+        _unpack(archive, folder.resolve())
+    except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+        name = error.filename2 or error.filename
+        raise ArchiveError(
+            f"{archive} has {name} both as a folder and as a file or link.", "Do not trust it."
+        ) from error
+
+
+def _unpack(archive: Path, root: Path) -> None:
     with members(archive) as listing:
         links = [member for member in listing if not _write(archive, member, root)]
     # Links come last, so that no file is written through one.

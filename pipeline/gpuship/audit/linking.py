@@ -34,7 +34,9 @@ def library_findings(tree: Tree, loader: Loader, loads: list[Load]) -> Iterator[
                 yield error("not-redistributable", edge.importer, f"{edge.importer} needs {edge.name}.", remedy)
             elif edge.found:
                 yield from _found(tree, load, edge, edge.found)
-            elif not edge.outside:
+            elif not edge.outside and not tree.corrupt.keys() & loader.anywhere(
+                edge.name, tree.binaries[edge.importer]
+            ):
                 # With no program in the release, its user may open the libraries in an order that works.
                 yield _not_found(tree, loader, edge, loaded if not load.hosts and _is_plugin(tree, load) else set())
     for path in (*tree.executable, *tree.links):

@@ -14,7 +14,8 @@ from gpuship.records.audit import Finding, error, warning
 
 # What each of the machine's libraries can supply. Any other may supply anything.
 _SUPPLIES = {
-    "libstdc++.so.6": r"_Z(N?K?S[a-z]|T[IVST]N?S[a-z]|T[IV]N10__cxx|NK?9__gnu_cxx|[dn][alw]|T[IS]P?K?[a-z]$)|__(cxa|gxx)_",
+    "libstdc++.so.6": r"_Z(N?K?S[a-z]|T[IVST]N?S[a-z]|T[IV]N10__cxx|NK?9__gnu_cxx"
+    r"|[dn][alw]|T[IS]P?K?[a-z]$)|__(cxa|gxx)_",
     "libgcc_s.so.1": r"_Unwind_|__",
     "libcuda.so.1": r"cu[A-Z]",
     "libvulkan.so.1": r"vk[A-Z]",

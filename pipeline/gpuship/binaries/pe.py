@@ -35,14 +35,18 @@ def read_pe(data: mmap) -> Binary | None:
         delayed=delayed,
         imports=imports + delayed_imports,
         exports=_exports(pe),
-        # GNU ld keeps the section's long name elsewhere, so go by its first bytes too.
-        fatbins=tuple((at, n) for name, (at, n) in spans if name == b".nv_fatb" or (n and data[at : at + 4] == MAGIC)),
+        fatbins=tuple(span for name, span in spans if _is_fatbin(name, data[span[0] : span[0] + 4])),
         constants=constants,
         abi=_abi(pe, data, needed, constants),
         linker_version=(pe.OPTIONAL_HEADER.MajorLinkerVersion, pe.OPTIONAL_HEADER.MinorLinkerVersion),
         file_version=_file_version(data, dict(spans).get(b".rsrc")),
         signed=bool(_directory_size(pe, _SIGNATURE)),
     )
+
+
+def _is_fatbin(name: bytes, start: bytes) -> bool:
+    """GNU ld keeps a long name elsewhere, and writes only its offset here."""
+    return name == b".nv_fatb" or (name.startswith(b"/") and start == MAGIC)
 
 
 def _size(section: Any) -> int:

@@ -54,7 +54,7 @@ class Builder:
         inputs = {name: str(digest) for name, digest in portable_inputs(part, self.sources).items()}
         inputs |= self.local_inputs(part)
         before = read_record(Built, folder / "built.json")
-        why = explain(before and before.inputs, inputs)
+        why = explain(before.inputs if before else None, inputs)
         out = self._plan.workspace.out(part.id)
         if before and not why and tree_digest(out) == before.tree:
             return before

@@ -63,11 +63,11 @@ def settings(job: Job, ccache: Path | None) -> dict[str, str]:
         ours |= {f"CMAKE_FIND_ROOT_PATH_MODE_{kind}": "ONLY" for kind in ("LIBRARY", "INCLUDE", "PACKAGE")}
         ours["CMAKE_FIND_ROOT_PATH_MODE_PROGRAM"] = "NEVER"
     for language, dialect in toolchain.dialects.items():
-        words = [Path(sys.executable), "-I", "-S", Path(launcher.__file__), dialect, ccache or "-"]
+        words: list[Path | str] = [Path(sys.executable), "-I", "-S", Path(launcher.__file__), dialect, ccache or "-"]
         ours[f"CMAKE_{language}_COMPILER_LAUNCHER"] = _cmake_list([*words, cache_home() / "toolchains"])
     for name, text in job.part.recipe.cmake.items():
-        language = _FLAG_SETTINGS.get(name)
-        ours[name] = f"{_joined(toolchain.flags[language])} {job.fill_flags(text)}" if language else job.fill(text)
+        kind = _FLAG_SETTINGS.get(name)
+        ours[name] = f"{_joined(toolchain.flags[kind])} {job.fill_flags(text)}" if kind else job.fill(text)
     return ours
 
 

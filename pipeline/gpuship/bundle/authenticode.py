@@ -68,7 +68,7 @@ def signer_for(settings: Authenticode | None, root: Path) -> Signer | None:
     if settings and is_pull_request():
         events.warn("Windows files are not signed in a pull request, which has no keys and publishes nothing.")
         return None
-    return settings and Signer(settings, root)
+    return Signer(settings, root) if settings else None
 
 
 def _read_key(name: str, root: Path) -> bytes:

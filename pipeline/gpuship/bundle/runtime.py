@@ -4,6 +4,7 @@ import posixpath
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from gpuship import events
 from gpuship.bundle import patching
@@ -47,7 +48,7 @@ def _remembered(members: list[Library], folders: list[str], toolchain: Toolchain
 
 def _make(members: list[Library], folders: list[str], toolchain: Toolchain, workspace: Workspace, name: str) -> Pack:
     family, platform = members[0].family, toolchain.platform
-    scratch, files = fresh_folder(workspace.build / "runtime" / name), {}
+    scratch, files = fresh_folder(workspace.build / "runtime" / name), dict[str, Path]()
     for library in members:
         file = library.source.resolve()
         if family.may_modify:

@@ -42,6 +42,7 @@ FLAGS = {
     "require_gpu": "Fail rather than install the CPU build.",
     "key": "A minisign public key, or its file, that must have signed the manifest.",
     "keep": "How many of the newest versions to keep, besides those that channels name.",
+    "schema": "Only print the config's JSON Schema, for completion in editors.",
     "push": "Push each image once its tests have passed.",
     "builder": "Make the builder image instead.",
 }

@@ -1,9 +1,9 @@
 """`gpuship TASK`: the same collection that `invoke TASK` runs."""
 
+import inspect
 import sys
 
 from invoke.exceptions import Exit, ParseError
-from invoke.parser import Argument
 from invoke.program import Program
 
 from gpuship.cli.tasks import collection
@@ -30,7 +30,7 @@ class Gpuship(Program):
             raise _unusable(f"{error}".rstrip("!") + ".", f"See `gpuship {self.argv[1]} --help`.") from error
         # invoke takes a flag that the task lacks as one of its own, such as --dry.
         for flag in self.core_via_tasks.args.values():
-            if isinstance(flag, Argument) and flag.got_value:
+            if flag.got_value:
                 raise _unusable(f"{self.argv[1]} has no flag --{flag.name}.", f"See `gpuship {self.argv[1]} --help`.")
 
     def print_help(self) -> None:
@@ -38,6 +38,12 @@ class Gpuship(Program):
         print("Builds, proves, smoke-tests and publishes native GPU software from one matrix.yaml.\n")
         tasks = collection().tasks
         self.print_columns([(name, (task.__doc__ or "").partition("\n")[0]) for name, task in tasks.items()])
+
+    def print_task_help(self, name: str) -> None:
+        summary, _, usage = inspect.cleandoc(collection()[name].__doc__ or "").partition("\n\n")
+        print(f"Usage: {usage or f'gpuship {name} [FLAGS]'}\n\n{summary}\n")
+        flags = self.parser.contexts[name].help_tuples()
+        self.print_columns([(flag.replace("=STRING", " VALUE"), text) for flag, text in flags])
 
     def _tasks(self) -> list[str]:
         return list(self.namespace.tasks) if self.namespace else []

@@ -16,10 +16,15 @@ if TYPE_CHECKING:
 
 
 @command()
-def init(terminal: Terminal, config: str = CONFIG, json: bool = False) -> Reply:
+def init(terminal: Terminal, config: str = CONFIG, schema: bool = False, json: bool = False) -> Reply:
     """Start a project: write matrix.yaml, tasks.py, noxfile.py and the workflow. It overwrites nothing."""
     from gpuship.cli.scaffold import scaffold
 
+    if schema:
+        from gpuship.matrix.reference import json_schema
+
+        terminal.json = True
+        return Reply(json_schema(), lambda: None)
     result = scaffold(Path(config))
 
     def show() -> None:

@@ -52,9 +52,14 @@ def rollback(
 
 @command()
 def verify(
-    terminal: Terminal, config: str = CONFIG, to: Text = None, name: Text = None, version: Text = None, key: Text = None,
+    terminal: Terminal,
+    config: str = CONFIG,
+    to: Text = None,
+    name: Text = None,
+    version: Text = None,
+    key: Text = None,
     json: bool = False,
-) -> Reply:  # fmt: skip
+) -> Reply:
     """Read a store, and report what is missing or altered."""
     from gpuship.installer.install import read_public_key
     from gpuship.publish.verify import verify as read_all
@@ -73,9 +78,14 @@ def verify(
 
 @command()
 def gc(
-    terminal: Terminal, keep: Text = None, config: str = CONFIG, to: Text = None, name: Text = None, dry_run: bool = False,
+    terminal: Terminal,
+    keep: Text = None,
+    config: str = CONFIG,
+    to: Text = None,
+    name: Text = None,
+    dry_run: bool = False,
     json: bool = False,
-) -> Reply:  # fmt: skip
+) -> Reply:
     """Remove old versions and unused packs, but never what a channel names."""
     from gpuship.publish.gc import collect
 

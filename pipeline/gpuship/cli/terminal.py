@@ -119,7 +119,7 @@ class Terminal:
         style = "bold red" if severity == "error" else "bold yellow"
         self._print(console, [(severity, style), (label, "bold"), ": ", message])
         if remedy:
-            self._print(console, [("  → " if console.encoding == "utf-8" else "  -> ", "cyan"), remedy])
+            self._print(console, [("  → " if console.encoding.startswith("utf") else "  -> ", "cyan"), remedy])
         actions.annotate(severity, label.strip(), f"{message}\n{remedy}")
 
     def _print(self, console: "Console", cells: Iterable[Cell]) -> None:

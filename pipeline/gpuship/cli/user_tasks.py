@@ -1,11 +1,11 @@
 """The tasks that need no config: `check` and `install`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuship.cli.command import Reply, command
-from gpuship.cli.terminal import Terminal
+from gpuship.cli.terminal import Cell, Terminal
 from gpuship.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,7 +62,9 @@ def _show_check(terminal: Terminal, report: "CheckReport") -> None:
                 terminal.say((f"{name:<10}", "bold"), value, " or newer" if name in ("glibc", "driver") else "")
         terminal.say()
     if report.grid and not report.machines:
-        rows = ([row.label, *(_VERDICTS[verdict] for verdict in row.verdicts)] for row in report.grid.rows)
+        rows: Iterable[Sequence[Cell]] = (
+            (row.label, *(_VERDICTS[verdict] for verdict in row.verdicts)) for row in report.grid.rows
+        )
         terminal.table(("GPU \\ driver", *report.grid.drivers), rows)
         terminal.say()
     for finding in report.findings:

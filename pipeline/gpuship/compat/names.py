@@ -47,7 +47,7 @@ def capability(text: str) -> str:
     """The compute capability of 7.5, 75, sm_75, T4 or Tesla T4. A number need not be in the tables."""
     if number := re.fullmatch(r"(?:sm|compute)?[_-]?(\d\d?)\.?(\d)", text.lower(), re.ASCII):
         return f"{int(number[1])}.{number[2]}"
-    names = {name: cc for cc, row in table("gpus")["gpus"].items() for name in row["names"]}
+    names: dict[str, str] = {name: cc for cc, row in table("gpus")["gpus"].items() for name in row["names"]}
     squeezed = {_squeeze(name): cc for name, cc in names.items()}
     squeezed |= {re.sub("^[rg]tx(?=[0-9]{3})", "", name): cc for name, cc in squeezed.items()}
     words = [word for word in re.split(r"[\s_-]+", text.lower()) if word not in _BRANDS]

@@ -64,8 +64,8 @@ def require_match(loaded: Loaded, where: Where, when: When, cells: Sequence[Cell
 def check_selectors(loaded: Loaded, where: Where, section: Part | Test, cells: Sequence[Cell]) -> None:
     require_match(loaded, (*where, "when"), section.when, cells)
     selected = [cell for cell in cells if matches(section.when, cell)]
-    for index, override in enumerate(section.overrides):
-        require_match(loaded, (*where, "overrides", index, "when"), override.when, selected)
+    for index in range(len(section.overrides)):
+        require_match(loaded, (*where, "overrides", index, "when"), section.overrides[index].when, selected)
 
 
 def overridden(section: Keys, overrides: Sequence[Keys], cell: Cell) -> Keys:

@@ -20,7 +20,7 @@ from gpuship.toolchains import catalog
 def parts_in(loaded: Loaded, cell: Cell) -> dict[str, PartKeys]:
     parts: dict[str, PartKeys] = {}
     for name, part in loaded.config.parts.items():
-        keys = overridden(part, part.overrides, cell) if matches(part.when, cell) else None  # type: ignore[type-var]
+        keys = overridden(part, part.overrides, cell) if matches(part.when, cell) else None
         if keys and (keys.toolkit is None or uses_toolkit(cell, keys.toolkit)):
             parts[name] = keys
     return parts

@@ -73,7 +73,7 @@ class Supports(Section):
     cpu: Many[f.Cpu] = key("The oldest CPU level of each architecture. Default: `x86-64-v2`, `armv8-a`.", [])
     machines: Many[f.MachineSpec] = key("Machine specs, each of which some target must serve.", [])
     provides: Many[str] = key("Libraries that the machine has, by file name. They are not bundled.", [])
-    toolkits: dict[str, CudaPromise] = key("", {}, alias="cuda-X.Y")
+    toolkits: dict[str, CudaPromise] = key("The promise of one CUDA toolkit in the matrix.", {}, alias="cuda-X.Y")
 
     @classmethod
     def expand(cls, value: Any) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from gpuship.compat.tables import nearest
 from gpuship.compat.toolkits import family
+from gpuship.matrix import schema
 from gpuship.matrix.cells import Cell, matches, overridden
 from gpuship.matrix.config import Loaded
 from gpuship.matrix.schema import TestKeys
@@ -18,7 +19,7 @@ _GPU = {"true": "required", "yes": "required", "on": "required", "hidden": "hidd
 def tests_for(loaded: Loaded, cell: Cell, parts: Sequence[str], values: Mapping[str, str]) -> tuple[SmokeTest, ...]:
     tests: dict[str, SmokeTest] = {}
     for index, section in enumerate(loaded.config.smoke):
-        keys: TestKeys = overridden(section, section.overrides, cell)  # type: ignore[type-var]
+        keys: TestKeys = overridden(section, section.overrides, cell)
         test = _resolve(keys, parts, values)
         _check(loaded, index, keys, test)
         if matches(section.when, cell) and (test.gpu == "any" or family(cell.toolkit).gpu):
@@ -52,11 +53,14 @@ def _resolve(keys: TestKeys, parts: Sequence[str], values: Mapping[str, str]) ->
             for name, data in keys.data.items()
         },
         gpu=_GPU.get(keys.gpu, "any"),
-        compare=compare
-        and Compare(words(compare.run), compare.values, compare.tolerance, compare.rate, compare.min_speedup),
-        serve=serve and Serve(words(serve.run), serve.ready),
+        compare=_compare(compare, words(compare.run)) if compare else None,
+        serve=Serve(words(serve.run), serve.ready) if serve else None,
         images=words(keys.images),
     )
+
+
+def _compare(keys: schema.Compare, run: tuple[str, ...]) -> Compare:
+    return Compare(run, keys.values, keys.tolerance, keys.rate, keys.min_speedup)
 
 
 def _check(loaded: Loaded, index: int, keys: TestKeys, test: SmokeTest) -> None:

@@ -118,14 +118,14 @@ class _Publisher:
             self._refuse_other_identity(product.existing(version))
 
     def _replace(self, path: str, content: bytes | Upload | None, lease: Lease) -> None:
-        """Reads the tag before confirming the lease, so a publisher that has lost it cannot replace the winner's file."""
+        """Reads the tag before confirming the lease, so one who has lost it cannot replace the winner's file."""
         store, key = self.product.store, self.product.key(path)
         for _ in range(3):
             found = store.stat(key)
             lease.confirm()
             if content is None:
                 return store.delete(key) if found else None
-            if store.put(key, content, found and found.tag):
+            if store.put(key, content, found.tag if found else None):
                 return None
         raise StoreError(f"Someone else keeps changing {self.product.address(path)}.", "Run this again.")
 
@@ -153,7 +153,7 @@ class _Publisher:
         theirs, ours = _identity(existing), _identity(self.manifest)
         if differing := sorted(id for id in theirs.keys() | ours.keys() if theirs.get(id) != ours.get(id)):
             raise StoreError(
-                f"{self.product.address(existing.version)} is already published, and differs in {', '.join(differing)}.",
+                f"{self.product.address(existing.version)} is published, and differs in {', '.join(differing)}.",
                 "A version never changes. Commit your work, or give a new one with --version.",
             )
 

@@ -36,7 +36,7 @@ def placeholders(text: str) -> list[str]:
 
 
 def glob_pattern(glob: str) -> re.Pattern[str]:
-    """`*` stays within a folder, `**` crosses folders, and {a,b} gives choices. A folder's name matches all in it."""
+    """`*` stays within a folder, `**` crosses folders, and {a,b} gives choices. A plain folder matches all in it."""
     pieces = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     regex, depth = "", 0
     for token in re.findall(r"\*\*/|\*\*|\[!?[\w.-]+\]|.", glob.removeprefix("./")):
@@ -46,7 +46,7 @@ def glob_pattern(glob: str) -> re.Pattern[str]:
             regex, depth = (regex + "|", depth) if token == "," else (regex + ")", depth - 1)
         else:
             regex += token.replace("!", "^") if token[0] == "[" and token[1:] else pieces.get(token, re.escape(token))
-    return re.compile(regex + ")" * depth + ("$" if set("*?") & set(glob.rpartition("/")[2]) else "(?:/.*)?$"))
+    return re.compile(regex + ")" * depth + ("$" if set("*?") & set(glob) else "(?:/.*)?$"))
 
 
 def human_size(size: int) -> str:

@@ -61,7 +61,7 @@ class Parts:
         inputs, local = {name: str(value) for name, value in self._inputs(part).items()}, self._local_inputs(part)
         tree = codec.digest([built.tree, [self.built(need).tree for need in part.all_needs]])
         now = Bundled(inputs, local, tree, (), toolchain.compiler, self._here, pinned(toolchain), toolchain.versions)
-        if why := explain(before and _bundle_inputs(before), _bundle_inputs(now)):
+        if why := explain(_bundle_inputs(before) if before else None, _bundle_inputs(now)):
             from gpuship.bundle.bundler import bundle
 
             with self._budget.slot(), events.step("bundle", part.id, why):
@@ -93,7 +93,7 @@ class Parts:
 
     def _signer(self, part: PartBuild) -> Signer | None:
         settings = part.shipping.authenticode
-        return settings and self._once("sign", "", lambda: signer_for(settings, self._plan.workspace.root))
+        return self._once("sign", "", lambda: signer_for(settings, self._plan.workspace.root)) if settings else None
 
     def _once(self, stage: str, subject: str, work: Callable[[], T]) -> T:
         """Whoever asks first does the work. The others wait, and get its result or its error."""

@@ -110,7 +110,7 @@ class Run:
         }
         path = workspace.dist / "audits" / f"{planned.target.id}.json"
         before = read_record(_Audited, path)
-        why = explain(before and before.inputs, inputs)
+        why = explain(before.inputs if before else None, inputs)
         if before and not why:
             return before.report
         from gpuship.audit.promise import audit

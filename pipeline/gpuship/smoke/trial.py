@@ -51,7 +51,7 @@ class Trial:
         hidden, compare = gpus.hiding(self.target), self.test.compare
         result = self._passing_run({**device.env, **self._tracing()}, wants_gpu=True)
         self._refuse_borrowed_libraries()
-        cpu = compare and self._cpu_run(compare.run, hidden)
+        cpu = self._cpu_run(compare.run, hidden) if compare else None
         if problem := self._against_cpu(result, cpu, device):
             raise FailedError(judging.with_output(problem, result.output))
         self._control(hidden, cpu, device)

@@ -35,7 +35,7 @@ class Product:
 
     def manifest(self, version: str) -> Manifest | None:
         found = self.store.read(self.key(version, "manifest.json"))
-        return found and parse_manifest(found.data, self.address(version, "manifest.json"))
+        return parse_manifest(found.data, self.address(version, "manifest.json")) if found else None
 
     def existing(self, version: str) -> Manifest:
         manifest = self.manifest(version)
@@ -62,7 +62,7 @@ class Product:
             before, tag = self.channel(name)
             if before and before.version == version:
                 return before
-            after = Channel(version, before and before.version)
+            after = Channel(version, before.version if before else None)
             if self.store.swap(self.key("channels", f"{name}.json"), codec.dumps(after), tag):
                 return after
 

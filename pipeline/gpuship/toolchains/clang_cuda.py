@@ -116,7 +116,7 @@ def _make_import_libraries(kit: Path, toolchain: Toolchain, clang: Prefix, wheel
         # NVIDIA's static runtime holds MSVC objects, so a project that asks for it gets the DLL.
         for alias in ("cudart", "cudart_static") if name == "cudart" else (name,):
             make(alias, dll.name, (symbol for symbol in (binary.exports if binary else ()) if symbol[0] != "#"))
-    for name, dll, prefix in (("cuda", "nvcuda.dll", "cu"), ("nvml", "nvml.dll", "nvml")):
+    for name, driver_dll, prefix in (("cuda", "nvcuda.dll", "cu"), ("nvml", "nvml.dll", "nvml")):
         if (header := kit / "include" / f"{name}.h").exists():
-            make(name, dll, set(re.findall(rf"\b{prefix}[A-Z]\w+", header.read_text(errors="replace"))))
+            make(name, driver_dll, set(re.findall(rf"\b{prefix}[A-Z]\w+", header.read_text(errors="replace"))))
     (kit / "lib64" / "cudadevrt.lib").write_bytes(b"!<arch>\n")

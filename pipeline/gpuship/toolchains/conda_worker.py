@@ -21,7 +21,7 @@ async def solve(request: dict[str, Any]) -> dict[str, Any]:
         for name, version in _VIRTUAL[request["platform"].partition("-")[0]].items()
     ]
     gateway = rattler.Gateway(Path(request["cache"], "repodata"), client=rattler.Client([RetryMiddleware()]))
-    platforms = [request["platform"], "noarch"]
+    platforms: list[Any] = [request["platform"], "noarch"]
     records = await rattler.solve([_CHANNEL], request["specs"], gateway, platforms, virtual_packages=virtual)
     return {"pins": sorted(map(_pin, records), key=lambda pin: pin["name"])}
 
@@ -40,7 +40,7 @@ async def install(request: dict[str, Any], progress: Path) -> dict[str, Any]:
         execute_link_scripts=False,
         show_progress=False,
         client=rattler.Client([RetryMiddleware()]),
-        reporter=Reporter(),
+        reporter=Reporter(),  # type: ignore[abstract]  # the other events do nothing
     )
     return {}
 

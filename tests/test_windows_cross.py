@@ -1,0 +1,124 @@
+"""Windows files made on Linux: nvcc's flags for clang, and Authenticode."""
+
+import base64
+
+import pytest
+from kit.project import CONFIG, CUDA_CMAKE, Project, unpack_plainly
+from kit.tools import need, run
+
+from gpuship.binaries.read import read_binary
+from gpuship.build.launcher import for_clang
+
+WINDOWS = CONFIG.replace("[linux]", "[windows]")
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("-extended-lambda --expt-relaxed-constexpr --threads 4 -O3", "-O3"),
+        ("-Xcompiler -Wall,-Wextra -Xcompiler=-fPIC", "-Wall -Wextra -fPIC"),
+        ("--compress-mode size -Xptxas=-v", "-Xcuda-fatbinary --compress-all -Xcuda-ptxas -v"),
+        ("-Werror all-warnings -Werror -o x", "-Werror -Werror -o x"),
+        ("--maxrregcount=32 --cuda-gpu-arch=sm_75", "--maxrregcount=32 --cuda-gpu-arch=sm_75"),
+    ],
+)
+def test_nvccs_flags_for_clang(given, expected):
+    assert for_clang(given.split()) == expected.split()
+
+
+def test_a_program_that_links_cuda_directly_with_windows_h_and_threads(tmp_path, wine):
+    code = """
+        #include <windows.h>
+        #include <cuda_bf16.h>
+        #include <iostream>
+        #include <mutex>
+        __global__ void k(__nv_bfloat16* p) { *p = __float2bfloat16(expf(1.f)); }
+        int main() { std::once_flag once; std::call_once(once, [] { k<<<1, 1>>>(nullptr); std::cout << "app " << cudaGetLastError(); }); }
+    """
+    config = (
+        WINDOWS.replace("[cpu]", "[cuda-12.8]").replace("{cmake:", "{toolkit: cuda, cmake:")
+        + "supports: {cuda-12.8: {gpus: T4}}"
+    )
+    cmake = CUDA_CMAKE + "target_compile_options(app PRIVATE -use_fast_math -extended-lambda)"
+    project = Project(
+        tmp_path,
+        {"main.cu": code, "CMakeLists.txt": cmake, "matrix.yaml": config.replace("expect: app", "expect: app 35")},
+    )
+    assert "1 emulated" in project("release").stdout
+
+
+def test_msvc_is_never_swapped_for_clang(project):
+    project.write(
+        {
+            "matrix.yaml": "name: a\nmatrix: {os: windows, toolkit: cuda-12.8}\nparts: {a: {toolkit: cuda, compiler: msvc}}"
+        }
+    )
+    assert "needs Windows with Visual Studio" in project("build", status=2).stderr
+    assert project.json("plan", "--github")["parts"][0]["runner"] == ["windows-2022"]
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    need("osslsigncode", "osslsigncode")
+    subject = ["-subj", "/CN=test", "-addext", "extendedKeyUsage=codeSigning"]
+    run(
+        need("openssl", "openssl"),
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-keyout",
+        "key.pem",
+        "-out",
+        "cert.pem",
+        *subject,
+        cwd=tmp_path,
+    )
+    run(
+        "openssl",
+        "pkcs12",
+        "-export",
+        "-inkey",
+        "key.pem",
+        "-in",
+        "cert.pem",
+        "-out",
+        "key.p12",
+        "-passout",
+        "pass:word",
+        cwd=tmp_path,
+    )
+    return tmp_path / "cert.pem"
+
+
+def test_only_our_own_files_are_signed_and_only_once(tmp_path, certificate, wine):
+    cmake = CUDA_CMAKE.replace("add_executable(app", "add_library(app SHARED")
+    config = "name: app\nmatrix: {os: windows, toolkit: cuda-12.8}\nsupports: {cuda-12.8: {gpus: T4}}\nparts: {app: {toolkit: cuda}}\n"
+    files = {
+        "CMakeLists.txt": cmake,
+        "main.cu": "__global__ void k() {}",
+        "matrix.yaml": config + "sign: {authenticode: {key: KEY, password: PASSWORD}}",
+    }
+    first, second = Project(tmp_path / "a", files), Project(tmp_path / "b", files)
+    assert "neither a variable" in first("release", status=2).stderr
+    for project in (first, second):
+        project(
+            "release",
+            "--version",
+            "1",
+            env={"KEY": base64.b64encode((tmp_path / "key.p12").read_bytes()).decode(), "PASSWORD": "word"},
+        )
+    (target,) = first.manifest("1")["targets"]
+    assert target["packs"] == second.manifest("1")["targets"][0]["packs"]
+    folder = unpack_plainly(first / "dist/store/app", target, tmp_path / "out")
+    run("osslsigncode", "verify", "-CAfile", certificate, "-in", folder / "bin/libapp.dll")
+    assert not read_binary(folder / "bin/cudart64_12.dll").signed
+
+
+def test_a_signing_command_must_really_sign(project, tmp_path, certificate):
+    project.write({"matrix.yaml": WINDOWS + "sign: {authenticode: {command: ['true', '{file}']}}"})
+    assert "true did not sign app.exe" in project("bundle", status=1).stderr
+    signing = f'osslsigncode sign -certs {certificate} -key {tmp_path}/key.pem -in "$0" -out "$0.s" && mv "$0.s" "$0"'
+    project.edit("matrix.yaml", "'true'", f"sh, -c, '{signing}'")
+    project("bundle")
