@@ -9,16 +9,19 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+from gpuship.cli.tasks import collection
 from kit.project import CMAKE, CUDA_CMAKE, KERNEL, MAIN, Project, gpuship
 from kit.tools import ROOT, run
 
-from gpuship.cli.tasks import collection
-
-OPTIONAL = (
-    CMAKE
-    + 'option(APP_USE_CUDA "" ON)\nif(APP_USE_CUDA)\n  enable_language(CUDA)\n  add_executable(k main.cu)\n  install(TARGETS k)\nendif()'
+OPTIONAL = CMAKE + (
+    'option(APP_USE_CUDA "" ON)\nif(APP_USE_CUDA)\n  enable_language(CUDA)\n'
+    "  add_executable(k main.cu)\n  install(TARGETS k)\nendif()"
 )
-NO_INSTALL = "cmake_minimum_required(VERSION 3.0)\nproject(App C)\nadd_library(f SHARED f.c)\nadd_executable(${PROJECT_NAME} main.c)\ntarget_link_libraries(App f)"
+NO_INSTALL = (
+    "cmake_minimum_required(VERSION 3.0)\nproject(App C)\nadd_library(f SHARED f.c)\n"
+    "add_executable(${PROJECT_NAME} main.c)\ntarget_link_libraries(App f)"
+)
 PLAIN = {"main.c": MAIN.replace("VERSION", ""), "main.cu": KERNEL, "f.c": "int f;"}
 
 

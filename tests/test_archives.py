@@ -1,6 +1,5 @@
 """Reproducible packs, and archives and binaries that are damaged or hostile."""
 
-import io
 import os
 import random
 import tarfile
@@ -9,15 +8,15 @@ import zipfile
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kit.project import gpuship
-from kit.releases import tar_of
-from kit.tools import cc, run
 
 from gpuship.archives import members
 from gpuship.archives.pack import listing, pack
 from gpuship.archives.unpack import unpack
 from gpuship.audit.check import check
 from gpuship.errors import ArchiveError, InputError
+from kit.project import gpuship
+from kit.releases import tar_of
+from kit.tools import cc, run
 
 
 @pytest.mark.parametrize(("kind", "plain"), [(".tar.gz", ["tar", "xf"]), (".zip", ["unzip", "-q"])])

@@ -10,11 +10,11 @@ import sys
 import tarfile
 
 import pytest
+
+from gpuship.host.budget import jobs_for
 from kit.project import CONFIG, CUDA_CMAKE, HEAD, KERNEL, Project, unpack_plainly
 from kit.servers import serving_folder, wait_until
 from kit.tools import ROOT, conda, cuda, linux_tool, need, path_with, run, script
-
-from gpuship.host.budget import jobs_for
 
 CXX = """
 cmake_minimum_required(VERSION 3.24)
@@ -87,7 +87,10 @@ def test_libs_and_loads_come_from_conda_forge(project):
         "install(",
         "find_library(LZMA lzma REQUIRED)\ntarget_link_libraries(app ${LZMA} dl)\ninstall(",
     )
-    code = '#include <dlfcn.h>\n#include <lzma.h>\nint main() { return !lzma_version_number() || !dlopen("libzstd.so.1", RTLD_NOW); }'
+    code = (
+        "#include <dlfcn.h>\n#include <lzma.h>\n"
+        'int main() { return !lzma_version_number() || !dlopen("libzstd.so.1", RTLD_NOW); }'
+    )
     config = HEAD + "parts: {app: {libs: [liblzma-devel, zstd], loads: [libzstd.so.1]}}\nsmoke: [{run: [bin/app]}]"
     project.write({"main.c": code, "matrix.yaml": config})("release", "--version", "1")
     folder, files = names(project)
@@ -97,7 +100,10 @@ def test_libs_and_loads_come_from_conda_forge(project):
 
 def test_nvrtc_brings_its_builtins_and_provides_leaves_a_library_out(tmp_path):
     config = "name: app\nmatrix: {toolkit: cuda-12.8}\nsupports: {cuda-12.8: {gpus: T4}, provides: [libcudart.so.12]}\n"
-    config += "parts: {app: {toolkit: cuda, loads: [libnvrtc.so.12], cmake: {CMAKE_CUDA_RUNTIME_LIBRARY: Shared}}}\nsmoke: [{run: [bin/app]}]"
+    config += (
+        "parts: {app: {toolkit: cuda, loads: [libnvrtc.so.12], cmake: {CMAKE_CUDA_RUNTIME_LIBRARY: Shared}}}\n"
+        "smoke: [{run: [bin/app]}]"
+    )
     project = Project(tmp_path, {"CMakeLists.txt": CUDA_CMAKE, "main.cu": KERNEL, "matrix.yaml": config})
     project("release", "--version", "1")
     assert [name for name in names(project)[1] if "nv" in name or "cu" in name] == [
@@ -105,6 +111,7 @@ def test_nvrtc_brings_its_builtins_and_provides_leaves_a_library_out(tmp_path):
         "lib/libnvrtc.so.12",
     ]
     assert project.manifest("1")["targets"][0]["machine_libraries"] == ["libcudart.so.12"]
+    assert [each["severity"] for each in project.json("check", "dist/1-0")["findings"]] == ["warning"]
 
 
 @pytest.mark.parametrize(("second", "status"), [("a.txt", 0), ("b.txt", 1)])
@@ -156,9 +163,13 @@ def test_a_source_archive_is_checked_against_its_digest(project, tmp_path):
 def test_an_interrupted_build_is_not_taken_for_finished(project, tmp_path, stop):
     script(
         project / "make",
-        f'echo half > "$1"; [ -e {tmp_path}/pid ] || {{ echo $$ > {tmp_path}/pid; exec sleep 600; }}; echo whole > "$1"',
+        (
+            f'echo half > "$1"; [ -e {tmp_path}/pid ] || {{ echo $$ > {tmp_path}/pid; '
+            f'exec sleep 600; }}; echo whole > "$1"'
+        ),
     )
     project.write({"matrix.yaml": HEAD + "parts: {app: {run: [./make, '{out}/result']}}"})
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would pass on ignoring it
     running = subprocess.Popen(
         [sys.executable, "-m", "gpuship", "release"], cwd=project.folder, stderr=subprocess.PIPE, text=True
     )
@@ -210,6 +221,7 @@ def test_system_toolchains_fetch_nothing(tmp_path, system):
     project("release", "--version", "1", env=system)
     assert "lib/libgomp.so.1" in names(project)[1]
     assert project.manifest("1")["targets"][0]["supports"]["glibc"] == "2.17"
+    assert project.stages("release", "--version", "1", env=system) == {}
     assert not (project / "gpuship.lock").exists() and not (tmp_path / "cache/toolchains").exists()
 
 
@@ -231,7 +243,10 @@ def test_jobs_are_bounded_by_memory_as_well_as_cores():
 
 
 def test_one_budget_bounds_all_parts(project, tmp_path):
-    rule = f'add_custom_target(t${{n}} ALL COMMAND sh -c "echo 1 >> {tmp_path}/log; sleep 0.2; echo -1 >> {tmp_path}/log" VERBATIM)'
+    rule = (
+        f'add_custom_target(t${{n}} ALL COMMAND sh -c "echo 1 >> {tmp_path}/log; '
+        f'sleep 0.2; echo -1 >> {tmp_path}/log" VERBATIM)'
+    )
     project.edit("CMakeLists.txt", "install(", f"foreach(n RANGE 5)\n{rule}\nendforeach()\ninstall(")
     project.write({"matrix.yaml": HEAD + "parts: {a: {}, b: {}, c: {}}"})("build", "--jobs", "3")
     steps = [int(line) for line in (tmp_path / "log").read_text().split()]

@@ -6,11 +6,11 @@ import dataclasses
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kit.project import HEAD, gpuship
-from kit.tools import ROOT, run
 
 from gpuship.errors import InputError
 from gpuship.matrix.planner import make_plan
+from kit.project import HEAD, gpuship
+from kit.tools import ROOT, run
 
 PARTS = "parts: {app: {}}\n"
 CUDA = "name: app\nmatrix: {toolkit: [cuda-12.8]}\nparts: {app: {toolkit: cuda}}\n"

@@ -8,12 +8,12 @@ import urllib.request
 
 import docker
 import pytest
-from kit.project import CONFIG, HEAD, evidence_of
-from kit.servers import free_port, wait_until
-from kit.tools import TOOLBOX, cc, need
 
 from gpuship.host import process
 from gpuship.toolchains.gcc import sysroot
+from kit.project import CONFIG, HEAD, evidence_of
+from kit.servers import free_port, wait_until
+from kit.tools import TOOLBOX, cc, need
 
 pytestmark = pytest.mark.xdist_group("docker")
 BASE = "bare:2.28"
@@ -44,7 +44,10 @@ def test_a_clean_room_catches_a_library_that_only_the_builder_has(project, clien
     library = cc(tmp_path / "builder/libonly.so", "int only;")
     project.write(
         {
-            "main.c": f'#include <dlfcn.h>\n#include <stdio.h>\nint main() {{ puts(dlopen("{library}", 2) ? "app" : dlerror()); }}'
+            "main.c": (
+                f"#include <dlfcn.h>\n#include <stdio.h>\n"
+                f'int main() {{ puts(dlopen("{library}", 2) ? "app" : dlerror()); }}'
+            )
         }
     )
     project.edit("CMakeLists.txt", "install(", "target_link_libraries(app dl)\ninstall(")
@@ -54,7 +57,10 @@ def test_a_clean_room_catches_a_library_that_only_the_builder_has(project, clien
 
 def test_a_room_has_no_network_and_a_hung_container_is_removed(project, client):
     code = '#include <stdio.h>\n#include <unistd.h>\nint main() { if (!access("/.dockerenv", 0)) { int c; '
-    code += 'FILE* f = fopen("/proc/net/route", "r"); while ((c = fgetc(f)) > 0) putchar(c); puts("end"); fflush(0); pause(); } }'
+    code += (
+        'FILE* f = fopen("/proc/net/route", "r"); while ((c = fgetc(f)) > 0) putchar(c); '
+        'puts("end"); fflush(0); pause(); } }'
+    )
     project.write({"main.c": code, "matrix.yaml": CONFIG.replace("expect: app", f"timeout: 3, in: ['{BASE}']")})
     reason = evidence_of(project.json("smoke", status=1))["starts", BASE]["reason"]
     assert reason.startswith("did not finish in 3 s") and reason.endswith("end") and "eth" not in reason
@@ -77,7 +83,10 @@ def registry(tmp_path):
 
 
 def test_the_samples_runtime_image(released_sample, client, registry):
-    image = f"image: {{repository: '{registry}/nearest', base: '{BASE}', entrypoint: [bin/nearest], env: {{NOTE: '$a \"b\"'}}}}"
+    image = (
+        f"image: {{repository: '{registry}/nearest', base: '{BASE}', "
+        f"entrypoint: [bin/nearest], env: {{NOTE: '$a \"b\"'}}}}"
+    )
     config = (
         (released_sample / "matrix.yaml")
         .read_text()

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kit.project import CUDA_CMAKE, KERNEL, Project, gpuship
-from kit.tools import cc, cuda, linux_tool, nvcc, run
 
 from gpuship.audit.check import check
 from gpuship.binaries import fatbin
 from gpuship.compat.machines import parse_machine
+from kit.project import CUDA_CMAKE, KERNEL, Project, gpuship
+from kit.tools import cc, cuda, linux_tool, nvcc, run
 
 # Each row was built and then run on an H100 with driver 580.178.04.
 with (Path(__file__).parent / "data" / "h100.tsv").open() as table:

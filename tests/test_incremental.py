@@ -4,10 +4,10 @@ import os
 import shutil
 
 import pytest
-from kit.project import CMAKE, CUDA_CMAKE, KERNEL, Project, gpuship
-from kit.tools import conda, run
 
 from gpuship.host.files import cache_home
+from kit.project import CMAKE, CUDA_CMAKE, KERNEL, Project, gpuship
+from kit.tools import conda, run
 
 CONFIG = """
 name: app
@@ -120,7 +120,8 @@ def test_files_of_one_name_with_no_external_function_are_reproducible(tmp_path, 
     files = {f"{n}/k.cu": hidden.replace("N", str(n)) for n in (1, 2)} | {"main.cu": KERNEL}
     files["CMakeLists.txt"] = CUDA_CMAKE.replace("main.cu)", "main.cu 1/k.cu 2/k.cu)")
     files["matrix.yaml"] = (
-        f"name: app\nmatrix: {{toolkit: cuda-{toolkit}}}\nsupports: {{cuda-{toolkit}: {{gpus: T4}}}}\nparts: {{app: {{toolkit: cuda}}}}"
+        f"name: app\nmatrix: {{toolkit: cuda-{toolkit}}}\n"
+        f"supports: {{cuda-{toolkit}: {{gpus: T4}}}}\nparts: {{app: {{toolkit: cuda}}}}"
     )
     first, second = (
         Project(tmp_path / name, files).json("bundle", env={"CCACHE_DIR": str(tmp_path / f"{name}.cache")})

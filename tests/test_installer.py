@@ -9,9 +9,6 @@ import sys
 from dataclasses import replace
 
 import pytest
-from kit.releases import Releases, tar_of, target
-from kit.servers import Files, serving_folder
-from kit.tools import conda, need, run
 
 import gpuship
 from gpuship.compat.machines import parse_machine
@@ -20,6 +17,9 @@ from gpuship.installer.choice import choose
 from gpuship.records.machine import Gpu
 from gpuship.records.manifest import Manifest
 from gpuship.records.target import Pack
+from kit.releases import Releases, tar_of, target
+from kit.servers import Files, serving_folder
+from kit.tools import conda, need, run
 
 TARGETS = tuple(
     each
@@ -180,7 +180,7 @@ def full_disk(releases, folder, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     releases.publish("2")
-    monkeypatch.setattr("gpuship.archives.unpack.shutil.copyfileobj", write)
+    monkeypatch.setattr("gpuship.archives.unpack._write", write)
 
 
 @pytest.mark.parametrize("over_http", [False, True])
@@ -233,7 +233,10 @@ def test_signatures(releases, install, tmp_path):
 
 
 def test_several_processes_at_once(releases, tmp_path):
-    code = "import gpuship, sys; done = gpuship.install(*sys.argv[1:], machine='gpu=none'); print(done.changed, (done / 'bin/app').read_text())"
+    code = (
+        "import gpuship, sys; done = gpuship.install(*sys.argv[1:], machine='gpu=none'); "
+        "print(done.changed, (done / 'bin/app').read_text())"
+    )
     command = [sys.executable, "-c", code, tmp_path / "store/app", tmp_path / "app"]
     callers = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(6)]
     assert sorted(caller.communicate()[0] for caller in callers) == ["False 1\n"] * 5 + ["True 1\n"]

@@ -5,10 +5,10 @@ import tarfile
 import zipfile
 
 import pytest
-from kit.tools import cc, cuda, linux_tool, run
 
 from gpuship.audit.check import check
 from gpuship.compat.machines import parse_machine
+from kit.tools import cc, cuda, linux_tool, run
 
 F, G = "int f(void) { return 0; }", "int f(void); int g(void) { return f(); }"
 RPATH, RUNPATH = "-Wl,--disable-new-dtags,-rpath,", "-Wl,--enable-new-dtags,-rpath,"

@@ -4,15 +4,18 @@ import shutil
 import struct
 
 import pytest
-from kit.tools import cc, import_library, mingw_tool, msvc_dll, run, visual_cpp_runtime
 
 from gpuship.audit.check import check
 from gpuship.compat.machines import parse_machine
+from kit.tools import cc, import_library, mingw_tool, msvc_dll, run, visual_cpp_runtime
 
 F = "__declspec(dllexport) int f(void) { return 0; }"
 G = "int f(void); __declspec(dllexport) int g(void) { return f(); }"
 MAIN = "int f(void); int main(void) { return f(); }"
-MSVC = 'extern "C" void* memset(void*, int, size_t); extern "C" __declspec(dllexport) void clear(void* p, size_t n) { memset(p, 0, n); }'
+MSVC = (
+    'extern "C" void* memset(void*, int, size_t); '
+    'extern "C" __declspec(dllexport) void clear(void* p, size_t n) { memset(p, 0, n); }'
+)
 
 
 def found(path, *specs, severity="error"):
@@ -86,7 +89,10 @@ def test_forwarders_are_followed(tree, tmp_path, target, codes):
 
 
 def test_delay_loading_is_not_needed_to_start(tree, tmp_path):
-    code = 'extern "C" { int f(); int cuInit(); void __delayLoadHelper2() {} __declspec(dllexport) int g() { return f() + cuInit(); } }'
+    code = (
+        'extern "C" { int f(); int cuInit(); void __delayLoadHelper2() {} '
+        "__declspec(dllexport) int g() { return f() + cuInit(); } }"
+    )
     libraries = [
         import_library(tmp_path / "a.lib", "late.dll", "f"),
         import_library(tmp_path / "b.lib", "nvcuda.dll", "cuInit"),

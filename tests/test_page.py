@@ -5,13 +5,13 @@ import os
 from dataclasses import replace
 
 import pytest
-from kit.releases import Releases
-from kit.servers import serving_folder, wait_until
-from kit.tools import need
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from gpuship.records.audit import Waiver
+from kit.releases import Releases
+from kit.servers import serving_folder, wait_until
+from kit.tools import need
 
 _FLAGS = (
     "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
@@ -36,7 +36,10 @@ def test_every_link_leads_somewhere_and_it_fits_a_phone(released_sample, phone, 
         phone.get(f"{url}/nearest/1.10/")
         assert phone.execute_script("return document.documentElement.scrollWidth") <= 360
         assert f"--from {url}/nearest/ --version 1.10" in phone.find_element(By.TAG_NAME, "pre").text
-        script = "return Promise.all([...document.links].map(async a => a.hash ? !!document.getElementById(a.hash.slice(1)) : (await fetch(a)).ok))"
+        script = (
+            "return Promise.all([...document.links].map(async a => a.hash ? "
+            "!!document.getElementById(a.hash.slice(1)) : (await fetch(a)).ok))"
+        )
         followed = phone.execute_script(script)
         assert len(followed) > 40 and all(followed)
         section = phone.find_element(By.ID, "linux-x86_64-cuda-13.0")

@@ -8,13 +8,13 @@ import struct
 from pathlib import Path
 
 import pytest
-from kit.gpu_cases import LINUX, bundled
-from kit.project import gpuship
-from kit.tools import run
 
 from gpuship.archives.unpack import unpack
 from gpuship.binaries.read import read_binary
 from gpuship.host.machine import nvidia_gpus
+from kit.gpu_cases import LINUX, bundled
+from kit.project import gpuship
+from kit.tools import run
 
 pytestmark = pytest.mark.gpu
 

@@ -5,12 +5,12 @@ import shutil
 import sys
 
 import pytest
-from kit.project import unpack_plainly
-from kit.tools import TOOLBOX, cuobjdump, linux_tool, llvm_tool, need, run
 
 from gpuship.compat.tables import numbers
 from gpuship.smoke.qemu import find_qemu
 from gpuship.toolchains.gcc import sysroot
+from kit.project import unpack_plainly
+from kit.tools import TOOLBOX, cuobjdump, linux_tool, llvm_tool, need, run
 
 VERSION = "1.10"
 CUDA = [f"{os}-x86_64-cuda-{version}" for os in ("linux", "windows") for version in ("12.8", "13.0")]

@@ -6,12 +6,16 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from kit.project import CONFIG, HEAD, Project, evidence_of
 from kit.tools import cc, cuda, need, path_with, run, script
 
 SH = "parts: {app: {run: [cp, -r, bin, '{out}']}}\n"
 GPU = "name: app\nmatrix: {toolkit: cuda-12.8}\nsupports: {cuda-12.8: {gpus: [H100], driver: 550}}\n"
-GPU += "parts: {app: {toolkit: cuda, run: [cp, -r, bin, '{out}']}}\nallow: [{code: gpu-code-missing, file: ., reason: a script}]\n"
+GPU += (
+    "parts: {app: {toolkit: cuda, run: [cp, -r, bin, '{out}']}}\n"
+    "allow: [{code: gpu-code-missing, file: ., reason: a script}]\n"
+)
 
 
 def scripted(folder, head, tests):
@@ -98,7 +102,7 @@ def test_code_for_the_builders_cpu_is_caught(project):
 
 def test_no_test_at_all_is_a_failure(project):
     project.write({"matrix.yaml": HEAD + "parts: {app: {}}", "noxfile.py": "import gpuship\ngpuship.nox_sessions()"})
-    assert "No test ran at all" in run(sys.executable, "-m", "nox", "-s", "smoke", cwd=project.folder, status=1).stderr
+    assert "No test ran at all" in run(sys.executable, "-m", "nox", "-s", "smoke", cwd=project.folder, status=1).stdout
 
 
 def test_a_program_that_needs_the_driver_is_not_run_without_one(tmp_path):

@@ -11,9 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from kit.releases import Releases, target, with_evidence
-from kit.servers import proxy
-from kit.tools import need, run
 
 from gpuship import events
 from gpuship.errors import GpushipError, InputError, ReleaseError, StoreAccessError, StoreError
@@ -23,6 +20,9 @@ from gpuship.publish.verify import verify
 from gpuship.records.manifest import Channel
 from gpuship.store import lease, s3
 from gpuship.store.folder import FolderStore
+from kit.releases import Releases, target, with_evidence
+from kit.servers import proxy
+from kit.tools import need, run
 
 
 @pytest.fixture(params=["folder", "minio"])

@@ -3,11 +3,11 @@
 import base64
 
 import pytest
-from kit.project import CONFIG, CUDA_CMAKE, Project, unpack_plainly
-from kit.tools import need, run
 
 from gpuship.binaries.read import read_binary
 from gpuship.build.launcher import for_clang
+from kit.project import CONFIG, CUDA_CMAKE, Project, unpack_plainly
+from kit.tools import need, run
 
 WINDOWS = CONFIG.replace("[linux]", "[windows]")
 
@@ -50,7 +50,9 @@ def test_a_program_that_links_cuda_directly_with_windows_h_and_threads(tmp_path,
 def test_msvc_is_never_swapped_for_clang(project):
     project.write(
         {
-            "matrix.yaml": "name: a\nmatrix: {os: windows, toolkit: cuda-12.8}\nparts: {a: {toolkit: cuda, compiler: msvc}}"
+            "matrix.yaml": (
+                "name: a\nmatrix: {os: windows, toolkit: cuda-12.8}\nparts: {a: {toolkit: cuda, compiler: msvc}}"
+            )
         }
     )
     assert "needs Windows with Visual Studio" in project("build", status=2).stderr
@@ -94,7 +96,10 @@ def certificate(tmp_path):
 
 def test_only_our_own_files_are_signed_and_only_once(tmp_path, certificate, wine):
     cmake = CUDA_CMAKE.replace("add_executable(app", "add_library(app SHARED")
-    config = "name: app\nmatrix: {os: windows, toolkit: cuda-12.8}\nsupports: {cuda-12.8: {gpus: T4}}\nparts: {app: {toolkit: cuda}}\n"
+    config = (
+        "name: app\nmatrix: {os: windows, toolkit: cuda-12.8}\n"
+        "supports: {cuda-12.8: {gpus: T4}}\nparts: {app: {toolkit: cuda}}\n"
+    )
     files = {
         "CMakeLists.txt": cmake,
         "main.cu": "__global__ void k() {}",

@@ -6,11 +6,11 @@ import sys
 from importlib import metadata
 
 import pytest
-from kit.project import Project, sample
-from kit.tools import ROOT, TOOLBOX, cc, import_library, msvc_dll, run, visual_cpp_runtime
 
 from gpuship.records import codec
 from gpuship.toolchains.toolbox import made_once
+from kit.project import Project, sample
+from kit.tools import ROOT, TOOLBOX, cc, import_library, msvc_dll, run, visual_cpp_runtime
 
 pytestmark = pytest.mark.xdist_group("windows")
 NEEDS = ("invoke", "jinja2", "lz4", "pefile", "pydantic", "pyelftools", "pyyaml", "rich", "zlib-ng", "zstandard")
@@ -46,7 +46,7 @@ parts:
   base: {files: {bin: ["{source}/made/app.exe"]}}
   cuda: {toolkit: cuda, optional: true, files: {lib/backends: ["{source}/made/backend.dll"]}}
 smoke:
-  - {name: loads the backend, run: [bin/app], expect: "cleared 0, CUDA 13000"}
+  - {name: loads the backend, run: [bin/app], expect: "cleared 0, CUDA 801"}
   - {name: starts without it, run: [bin/app], without: [cuda], expect: absent}
 """
 APP = r"""
@@ -60,15 +60,15 @@ int main(int argc, char **argv) {
     wcscpy(wcsrchr(path, L'\\'), L"\\..\\lib\\backends\\backend.dll");
     int (*clear)(int *, size_t) = (void *)GetProcAddress(LoadLibraryW(path), "clear"), value = 7;
     if (!clear) return puts("absent") < 0;
-    int version = clear(&value, sizeof value);
-    printf("cleared %d, CUDA %d\n", value, version);
+    int error = clear(&value, sizeof value);
+    printf("cleared %d, CUDA %d\n", value, error);
 }
 """
 BACKEND = """
 extern "C" {
 void* memset(void*, int, size_t);
-int cudaRuntimeGetVersion(int*);
-__declspec(dllexport) int clear(void* p, size_t n) { int v = 0; memset(p, 0, n); cudaRuntimeGetVersion(&v); return v; }
+int cudaGetDeviceCount(int*);
+__declspec(dllexport) int clear(void* p, size_t n) { int v = 0; memset(p, 0, n); return cudaGetDeviceCount(&v); }
 }
 """
 
@@ -134,7 +134,7 @@ def product(tmp_path):
     cc(project / "made/app.exe", APP)
     libraries = [
         import_library(tmp_path / "a.lib", "VCRUNTIME140.dll", "memset"),
-        import_library(tmp_path / "b.lib", "cudart64_13.dll", "cudaRuntimeGetVersion"),
+        import_library(tmp_path / "b.lib", "cudart64_13.dll", "cudaGetDeviceCount"),
     ]
     msvc_dll(project / "made/backend.dll", BACKEND, *libraries, scratch=tmp_path)
     return project

@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from gpuship.cli.scaffold import workflow
 from kit.actions import Workflow
 from kit.project import CONFIG, sample
 from kit.tools import ROOT, conda, run
-
-from gpuship.cli.scaffold import workflow
 
 WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
 TAG = {"event_name": "push", "ref_type": "tag"}

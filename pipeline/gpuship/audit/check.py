@@ -11,7 +11,7 @@ from gpuship.compat import cuda, libraries
 from gpuship.compat.grid import Grid, gpu_driver_grid, least_driver
 from gpuship.compat.tables import numbers
 from gpuship.errors import InputError
-from gpuship.records.audit import Finding
+from gpuship.records.audit import Finding, warning
 from gpuship.records.machine import Machine
 
 
@@ -40,14 +40,18 @@ class CheckReport:
 
 
 def check(path: Path, machines: Sequence[Machine]) -> CheckReport:
-    examined = [(prefix, Examination(tree)) for prefix, tree in open_trees(path)]
+    examined = [(prefix, Examination(tree, tree.provides)) for prefix, tree in open_trees(path)]
     trees = [examination.tree for _, examination in examined]
     if not any(tree.binaries or tree.corrupt or tree.links or tree.form == "wheel" for tree in trees):
         raise InputError(f"{path} holds no ELF or PE file.", "Check the path. Other formats are not read.")
     findings = [
         replace(finding, file=prefix + finding.file)
         for prefix, examination in examined
-        for group in (examination.anywhere(), *map(examination.on, machines or [Machine()]))
+        for group in (
+            examination.anywhere(),
+            _left_to_machine(examination),
+            *map(examination.on, machines or [Machine()]),
+        )
         for finding in group
     ]
     verdicts = [(machine, cuda.worst(gpu.verdict_on(tree, machine) for tree in trees)) for machine in machines]
@@ -59,6 +63,20 @@ def check(path: Path, machines: Sequence[Machine]) -> CheckReport:
         needs=_needs([examination for _, examination in examined], least_driver(code, os)),
         grid=gpu_driver_grid(code, os) if code.groups else None,
     )
+
+
+def _left_to_machine(examination: Examination) -> list[Finding]:
+    edges = (edge for load in examination.loads for edge in load.edges if not edge.found)
+    return [
+        warning(
+            "library-from-dependency",
+            edge.importer,
+            f"{edge.importer} needs {edge.name}, which this release declares that the machine provides.",
+            "`gpuship install` checks that it is there.",
+        )
+        for edge in edges
+        if libraries.is_provided(edge.name, examination.tree.provides)
+    ]
 
 
 def _needs(examined: list[Examination], driver: str | None) -> Needs:

@@ -11,7 +11,7 @@ from pathlib import Path
 from gpuship.archives.members import Allowance, Member, is_zip, members
 from gpuship.binaries.loader import key, origin_folders
 from gpuship.binaries.read import HEAD, looks_binary
-from gpuship.binaries.tree import Tree, folder_tree
+from gpuship.binaries.tree import Tree, folder_tree, is_provides
 from gpuship.errors import ArchiveError, InputError
 
 MAX_NESTING = 3
@@ -90,6 +90,8 @@ def _add_member(tree: Tree, member: Member, copy: Path) -> None:
     elif member.content and re.fullmatch(r"[^/]+\.dist-info/METADATA", member.path):
         requires = email.message_from_bytes(member.content.read(1 << 20)).get_all("Requires-Dist", [])
         tree.requires = tuple(re.split(r"[^\w.-]", str(line))[0].lower() for line in requires)
+    elif member.content and is_provides(member.path):
+        tree.read_provides(member.content)
     elif member.content:
         head = member.content.read(HEAD)
         # An archive in a wheel is the package's data.

@@ -4,6 +4,7 @@ import os
 import posixpath
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from gpuship.binaries.facts import Binary
 from gpuship.binaries.gpu import GpuFacts
@@ -11,6 +12,8 @@ from gpuship.binaries.read import read_with_gpu
 from gpuship.errors import CorruptBinaryError
 from gpuship.host.digests import walk
 
+# A part's list of the libraries that it leaves to the machine, which tells `check` that this was meant.
+PROVIDES_FOLDER, PROVIDES_SUFFIX = "share/gpuship/", ".provides"
 _MAX_LINKS = 40  # as in Linux
 
 
@@ -23,6 +26,10 @@ class Tree:
     corrupt: dict[str, CorruptBinaryError] = field(default_factory=dict)
     form: str = "folder"  # "folder", "file", "tar", "zip", "wheel"
     requires: tuple[str, ...] = ()  # a wheel's dependencies
+    provides: tuple[str, ...] = ()
+
+    def read_provides(self, content: IO[bytes]) -> None:
+        self.provides += tuple(content.read(1 << 16).decode(errors="replace").split())
 
     def add(self, name: str, content: Path | None, *, executable: bool) -> None:
         self.executable[name] = executable
@@ -33,6 +40,9 @@ class Tree:
             self.corrupt[name] = error
 
     def add_from_disk(self, name: str, path: Path) -> None:
+        if is_provides(name):
+            with path.open("rb") as content:
+                self.read_provides(content)
         # Windows keeps no exec bits, so there they cannot be missed.
         self.add(name, path, executable=os.name == "nt" or bool(path.stat().st_mode & 0o111))
 
@@ -53,6 +63,10 @@ class Tree:
                     done.pop()
                     pending[:0] = target.split("/")
         return "/".join(done)
+
+
+def is_provides(name: str) -> bool:
+    return PROVIDES_FOLDER in name and name.endswith(PROVIDES_SUFFIX)
 
 
 def folder_tree(folder: Path) -> Tree:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -76,10 +77,10 @@ class Builder:
             self._run_commands(job)
         else:
             _prepare_build_folder(job, tree, inputs)
-            ccache = job.toolchain.find("ccache")
+            ccache = shutil.which("ccache", path=job.toolchain.search_path)
             if ccache is None:
                 events.note(f"{part.id} is built without a compile cache, since ccache is not on PATH.")
-            cmake.build_with_cmake(job, ccache, self._cache_env(job))
+            cmake.build_with_cmake(job, Path(ccache) if ccache else None, self._cache_env(job))
         collect_files(job)
         if not any(path.is_file() for path in job.out.rglob("*")):
             how = "Write to {out}" if part.recipe.run else "Add install() rules to the CMake project"

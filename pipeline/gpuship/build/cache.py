@@ -27,7 +27,8 @@ def ccache_env(base: Path, toolchain_identity: str, remote: str | None) -> dict[
         "CCACHE_NOHASHDIR": "1",
         "CCACHE_SLOPPINESS": "include_file_ctime,locale",
     }
-    return env | ({"CCACHE_REMOTE_STORAGE": remote} if remote else {})
+    # What this machine compiled before the cache was shared is passed on too.
+    return env | ({"CCACHE_REMOTE_STORAGE": remote, "CCACHE_RESHARE": "1"} if remote else {})
 
 
 @contextmanager
@@ -36,7 +37,7 @@ def shared_cache(location: str) -> Iterator[str]:
     server = _Server(location)
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
     try:
-        yield f"http://127.0.0.1:{server.server_port}/{server.secret}|layout=flat|operation-timeout=120000"
+        yield f"http://127.0.0.1:{server.server_port}/{server.secret}|layout=flat|operation-timeout=60000"
     finally:
         server.shutdown()
         server.server_close()
@@ -59,7 +60,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(None)
 
     def do_HEAD(self) -> None:
-        self._reply(HTTPStatus.NOT_FOUND)
+        self._answer(None)
 
     def do_PUT(self) -> None:
         self._answer(self.rfile.read(int(self.headers["Content-Length"])))
@@ -72,6 +73,8 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             if key is None or server.broken:
                 self._reply(HTTPStatus.NOT_FOUND)
+            elif self.command == "HEAD":
+                self._reply(HTTPStatus.OK if server.store.stat(f"ccache/{key[1]}") else HTTPStatus.NOT_FOUND)
             elif written is None:
                 found = server.store.read(f"ccache/{key[1]}")
                 self._reply(HTTPStatus.OK, found.data) if found else self._reply(HTTPStatus.NOT_FOUND)

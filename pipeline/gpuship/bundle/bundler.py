@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpuship.archives.pack import listing
 from gpuship.binaries.loader import key
-from gpuship.binaries.tree import Tree, folder_tree
+from gpuship.binaries.tree import PROVIDES_FOLDER, PROVIDES_SUFFIX, Tree, folder_tree
 from gpuship.bundle import patching
 from gpuship.bundle.authenticode import Signer
 from gpuship.bundle.closure import added_libraries, runtime_folders
@@ -15,7 +15,7 @@ from gpuship.bundle.runtime import runtime_packs
 from gpuship.compat import libraries
 from gpuship.errors import BundleError
 from gpuship.host.digests import walk
-from gpuship.host.files import fresh_folder, remove_tree
+from gpuship.host.files import fresh_folder, remove_tree, write_atomically
 from gpuship.host.packs import write_pack
 from gpuship.records.plan import PartBuild
 from gpuship.records.settings import Workspace
@@ -37,6 +37,7 @@ def bundle(part: PartBuild, toolchain: Toolchain, signer: Signer | None, workspa
     added = added_libraries(part, shipped, own_names, toolchain.library_folders)
     for path in shipped.binaries:
         _finish(stage, path, shipped, locations, toolchain, signer)
+    _declare_provides(part, shipped, stage)
     own = write_pack(listing(stage), f"{part.shipping.product}-{part.id}", part.platform.os, workspace)
     remove_tree(stage)
     return own, *runtime_packs(added, runtime_folders(part, shipped, needed), toolchain, workspace)
@@ -63,6 +64,12 @@ def _copy_shipped(part: PartBuild, out: Path, stage: Path) -> None:
             (shutil.copytree if real.is_dir() else shutil.copy)(real, stage / name)
         else:
             (stage / name).symlink_to(os.path.relpath(real, files[name].parent.resolve()))
+
+
+def _declare_provides(part: PartBuild, shipped: Tree, stage: Path) -> None:
+    needed = {name for binary in shipped.binaries.values() for name in binary.needed}
+    if left := sorted(name for name in needed if libraries.is_provided(name, part.shipping.provides)):
+        write_atomically(stage / f"{PROVIDES_FOLDER}{part.name}{PROVIDES_SUFFIX}", "\n".join([*left, ""]).encode())
 
 
 def _refuse_case_clash(part: PartBuild, names: set[str]) -> None:

@@ -13,7 +13,9 @@ FINDINGS = {
     "toolkit-miscompiles": "The nvcc that built the file is known to give wrong results (a warning).",
     "library-missing": "A needed library is neither in the release nor on a bare machine.",
     "library-not-found": "The library is in the release, but not where the loader looks.",
-    "library-from-dependency": "A wheel leaves a library to a package that it requires (a warning).",
+    "library-from-dependency": (
+        "A library is left to a wheel's dependency, or by `provides` to the machine (a warning)."
+    ),
     "dll-not-searched": "A backend's DLLs lie beside it, where plain `LoadLibrary` does not look (a warning).",
     "symbol-missing": "The library that would be loaded lacks a function or symbol version.",
     "driver-bundled": "The GPU driver's library, or the Vulkan loader, is in the release.",

@@ -8,7 +8,7 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -24,6 +24,16 @@ def cache_home() -> Path:
         return Path(chosen).absolute()
     base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
     return (Path(base) if base else Path.home() / ".cache") / "gpuship"
+
+
+def machine_id(*, create: bool = False) -> str:
+    """Random, since containers and virtual machines share host names."""
+    path = cache_home() / "machine-id"
+    if create:
+        with locked(path.with_suffix(".lock")):
+            if not path.exists():
+                write_atomically(path, uuid.uuid4().hex.encode())
+    return path.read_text() if path.exists() else ""
 
 
 def sha256_file(path: Path) -> str:
@@ -93,15 +103,16 @@ def locked(path: Path, waiting_for: str = "") -> Iterator[None]:
 
 
 def _try_lock(file: BinaryIO) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
+    if sys.platform == "win32":
+        import msvcrt
 
+        with suppress(OSError):  # which error means "taken" depends on the C runtime
             msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
+            return True
+    else:
+        import fcntl
 
+        with suppress(BlockingIOError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
+            return True
+    return False

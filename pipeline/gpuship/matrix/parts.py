@@ -113,10 +113,10 @@ class PartResolver:
     def _platform(self, part: PartKeys, promised: Promised) -> Platform:
         cell, supports = promised.cell, promised.target.supports
         versions = [toolkit_version(other.toolkit) for other in self._cells if other[:2] == cell[:2]]
-        newest_gcc = min((table("cuda")["toolkits"][version]["gcc"] for version in versions if version), default=None)
+        accepted = [table("cuda")["toolkits"][version]["gcc"] for version in versions if version]
+        gcc = min([catalog.PREFERRED_GCC[cell.arch], *accepted]) if cell.os == "linux" else None
         system = self._loaded.config.toolchains == "system"
-        platform = Platform(cell.os, cell.arch, "cpu", supports.glibc, supports.cpu, system=system)
-        platform = replace(platform, newest_gcc=newest_gcc if cell.os == "linux" else None)
+        platform = Platform(cell.os, cell.arch, "cpu", supports.glibc, supports.cpu, gcc=gcc, system=system)
         if part.toolkit is None:
             return platform
         code = promised if part.split else promised.whole or promised

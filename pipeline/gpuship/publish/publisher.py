@@ -1,5 +1,6 @@
 """Publishes a version: packs first, then the manifest that makes it exist, then the channel."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -125,7 +126,8 @@ class _Publisher:
             lease.confirm()
             if content is None:
                 return store.delete(key) if found else None
-            if store.put(key, content, found.tag if found else None):
+            # A write whose reply was lost is refused when it is retried.
+            if store.put(key, content, found.tag if found else None) or store.sha256(key) == _digest(content):
                 return None
         raise StoreError(f"Someone else keeps changing {self.product.address(path)}.", "Run this again.")
 
@@ -166,6 +168,10 @@ class _Publisher:
             for target in self.manifest.targets
         )
         return tuple(batch for batch in batches if batch.evidence)
+
+
+def _digest(content: bytes | Upload) -> str:
+    return hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else sha256_file(content.path)
 
 
 def _identity(manifest: Manifest) -> dict[str, object]:

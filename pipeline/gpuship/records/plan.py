@@ -31,7 +31,7 @@ class Platform:
     cpu: str | None = None
     sass: tuple[str, ...] = ()  # compute capabilities
     ptx: str | None = None
-    newest_gcc: int | None = None  # that every CUDA toolkit of this OS and arch accepts
+    gcc: int | None = None  # a major version that every CUDA toolkit of this OS and arch accepts
     compiler: str | None = None  # the Windows CUDA route, where it is pinned
     system: bool = False
 

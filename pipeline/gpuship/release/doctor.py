@@ -16,8 +16,8 @@ from gpuship.smoke.qemu import find_qemu
 from gpuship.smoke.runner import NotRunError
 from gpuship.smoke.tester import Tester
 from gpuship.smoke.wine import find_wine
-from gpuship.toolchains import catalog, msvc
-from gpuship.toolchains.assemble import assemble
+from gpuship.toolchains import catalog
+from gpuship.toolchains.assemble import check_possible
 from gpuship.toolchains.lock import Lock
 from gpuship.toolchains.toolbox import Toolbox
 from gpuship.toolchains.toolchain import Request
@@ -70,14 +70,8 @@ def target_abilities(plan: Plan) -> Iterator[TargetAbility]:
 
 
 def _why_not_built(part: PartBuild, toolbox: Toolbox) -> str | None:
-    """Fetches nothing."""
     try:
-        if reason := catalog.why_not_here(part.platform):
-            return reason
-        if toolbox.system:
-            assemble(Request(part.platform, uses_cmake=not part.recipe.run), toolbox)
-        elif catalog.route(part.platform) == "msvc":
-            msvc.choose_toolset(msvc.installed_toolsets(), part.platform.toolkit.partition("-")[2])
+        check_possible(Request(part.platform, uses_cmake=not part.recipe.run), toolbox)
     except GpushipError as error:
         return str(error)
     return None

@@ -1,8 +1,7 @@
 """Builds and bundles each part at most once, and not at all where its packs are up to date."""
 
-import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,13 +14,14 @@ from gpuship.build.inputs import portable_inputs
 from gpuship.bundle.authenticode import Signer, signer_for
 from gpuship.errors import InputError
 from gpuship.host.budget import Budget
-from gpuship.host.files import read_record, write_atomically
+from gpuship.host.files import machine_id, read_record, write_atomically
 from gpuship.host.packs import is_present
 from gpuship.records import codec
 from gpuship.records.plan import PartBuild, Plan
 from gpuship.records.work import Built, Bundled, explain
-from gpuship.toolchains.assemble import pinned
+from gpuship.toolchains.assemble import check_possible, pinned
 from gpuship.toolchains.toolbox import Toolbox
+from gpuship.toolchains.toolchain import Request
 
 T = TypeVar("T")
 _BUNDLING = ("what is shipped", "the signing key")
@@ -33,7 +33,13 @@ class Parts:
         self._builder = Builder(plan, toolbox, budget, cleanup)
         self._results: dict[tuple[str, str], Future[Any]] = {}
         self._mutex = threading.Lock()
-        self._here = codec.digest([socket.gethostname(), plan.workspace.root])[:16]
+
+    def check_possible(self, parts: Sequence[PartBuild]) -> None:
+        """A compiler that is missing or does not fit is said before any build."""
+        for part in parts if self._may_build else ():
+            before = self._record(part)
+            if before is None or self._why_changed(part, before):
+                check_possible(Request(part.platform, uses_cmake=not part.recipe.run), self._toolbox)
 
     def built(self, part: PartBuild) -> Built:
         def build() -> Built:
@@ -48,9 +54,7 @@ class Parts:
         return self._once("bundle", part.id, lambda: self._bundle(part))
 
     def _bundle(self, part: PartBuild) -> Bundled:
-        workspace = self._plan.workspace
-        before = read_record(Bundled, record_path(self._plan, part.id))
-        before = before if before and all(is_present(pack, workspace) for pack in before.packs) else None
+        workspace, before = self._plan.workspace, self._record(part)
         why = self._why_stale(part, before)
         if before and not why:
             return before
@@ -60,7 +64,9 @@ class Parts:
         built, toolchain = self.built(part), self._builder.toolchain(part)
         inputs, local = {name: str(value) for name, value in self._inputs(part).items()}, self._local_inputs(part)
         tree = codec.digest([built.tree, [self.built(need).tree for need in part.all_needs]])
-        now = Bundled(inputs, local, tree, (), toolchain.compiler, self._here, pinned(toolchain), toolchain.versions)
+        now = Bundled(
+            inputs, local, tree, (), toolchain.compiler, machine_id(create=True), pinned(toolchain), toolchain.versions
+        )
         if why := explain(_bundle_inputs(before) if before else None, _bundle_inputs(now)):
             from gpuship.bundle.bundler import bundle
 
@@ -74,15 +80,23 @@ class Parts:
         """Packs from another machine are judged by what this one can know without its source or compilers."""
         if before is None:
             return "it has not run yet"
-        inputs = {name: value or before.inputs.get(name, "") for name, value in self._inputs(part).items()}
-        if why := explain(before.inputs, inputs):
+        if why := self._why_changed(part, before):
             return why
         has_source = self._builder.sources.digest(part.recipe.source) is not None
-        if before.builder == self._here and self._may_build and has_source:
+        is_ours = before.builder == machine_id() or self._plan.workspace.part(part.id).is_dir()
+        if is_ours and self._may_build and has_source:
             return explain(before.local_inputs, self._local_inputs(part))
         locked = {request: self._toolbox.lock.get(request) for request in before.pinned}
         repinned = any(pins and codec.digest(pins) != before.pinned[request] for request, pins in locked.items())
         return "the toolchain changed" if repinned else ""
+
+    def _why_changed(self, part: PartBuild, before: Bundled) -> str:
+        inputs = {name: value or before.inputs.get(name, "") for name, value in self._inputs(part).items()}
+        return explain(before.inputs, inputs)
+
+    def _record(self, part: PartBuild) -> Bundled | None:
+        found = read_record(Bundled, record_path(self._plan, part.id))
+        return found if found and all(is_present(pack, self._plan.workspace) for pack in found.packs) else None
 
     def _inputs(self, part: PartBuild) -> dict[str, str | None]:
         return portable_inputs(part, self._builder.sources) | {"what is shipped": codec.digest(part.shipping)}

@@ -54,6 +54,7 @@ class Run:
 
     def only_parts(self, parts: Sequence[PartBuild], stage: str) -> list[GpushipError]:
         errors: list[GpushipError] = []
+        self._parts.check_possible(parts)
         _overlap([partial(_attempt, errors, partial(self._part_stage(stage), part)) for part in parts])
         return errors
 
@@ -62,6 +63,7 @@ class Run:
         outcomes = [Outcome(planned) for planned in self.plan.targets]
         first = self._part_stage("bundle" if "bundle" in stages else "build")
         started = time.monotonic()
+        self._parts.check_possible(self.plan.parts)
         _overlap(
             [partial(_attempt, [], partial(first, part)) for part in self.plan.parts]
             + [partial(self._target, outcome, first, stages, started) for outcome in outcomes]

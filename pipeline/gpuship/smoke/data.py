@@ -10,12 +10,13 @@ from gpuship.host.files import fresh_folder, locked, remove_tree
 from gpuship.records import codec
 from gpuship.records.settings import Workspace
 from gpuship.records.smoke import DataFile, SmokeTest
+from gpuship.records.target import Supports
 
 
-def digest_of(test: SmokeTest, workspace: Workspace) -> str:
-    """Covers the test's definition and its data's content."""
+def digest_of(test: SmokeTest, promise: Supports, workspace: Workspace) -> str:
+    """Covers the test's definition, its data's content, and the promises that decide how it is run."""
     contents = [_digest(staged(data, workspace), workspace) for data in test.data.values() if data.path]
-    return codec.digest([test, contents])
+    return codec.digest([test, contents, promise.cpu, promise.jit, promise.provides])
 
 
 def staged(data: DataFile, workspace: Workspace) -> Path:

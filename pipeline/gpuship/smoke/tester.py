@@ -36,7 +36,7 @@ class Tester:
 
     def smoke(self, planned: PlannedTarget, packs: Sequence[Pack], *, on_gpu: bool) -> list[Evidence]:
         """Runs the GPU tests or the others, and returns the evidence of all."""
-        digests = {test.name: data.digest_of(test, self._workspace) for test in planned.tests}
+        digests = {test.name: data.digest_of(test, planned.target.supports, self._workspace) for test in planned.tests}
         ledger = Ledger(self._workspace, planned.target.id, pack_digests(packs), digests)
         for test in (test for test in planned.tests if (test.gpu == "required") == on_gpu):
             blank = Evidence(test.name, "not-run", False, pack_digests(packs), on_gpu, test_digest=digests[test.name])

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from gpuship.compat.toolkits import family, toolkit_version
 from gpuship.errors import ToolchainError
 from gpuship.records import codec
+from gpuship.records.plan import Platform
 from gpuship.toolchains import catalog, clang_cuda, gcc, go, mingw, msvc, nvcc, rust, vulkan
 from gpuship.toolchains.toolbox import Toolbox
 from gpuship.toolchains.toolchain import Request, Toolchain
@@ -25,17 +26,22 @@ _LANGUAGES: list[Step] = [go.add, rust.add]
 
 def assemble(request: Request, toolbox: Toolbox) -> Toolchain:
     platform = request.platform
-    if reason := catalog.why_not_here(platform):
-        raise ToolchainError(
-            f"This machine cannot build {platform.toolkit} for {platform.os} on {platform.arch}: {reason}.",
-            "Build it there and copy dist/ here, or choose other targets with --target.",
-        )
+    _refuse_elsewhere(platform)
     toolchain = Toolchain(request, toolbox)
     compilers = _ROUTES[catalog.route(platform)] + _TOOLKITS.get(family(platform.toolkit).name, [])
     # The order is PATH's: a part's tools may bring a compiler, which must lose, or a CMake, which must win.
     for step in (*compilers, _add_tools, _add_build_tools, _add_libs, *(() if request.uses_cmake else _LANGUAGES)):
         step(toolchain)
     return toolchain
+
+
+def check_possible(request: Request, toolbox: Toolbox) -> None:
+    """Raises what `assemble` would of the tools that this machine must bring itself. Fetches nothing."""
+    _refuse_elsewhere(request.platform)
+    if toolbox.system:
+        assemble(request, toolbox)
+    elif catalog.route(request.platform) == "msvc":
+        msvc.choose_toolset(msvc.installed_toolsets(), toolkit_version(request.platform.toolkit))
 
 
 def identity(toolchain: Toolchain) -> str:
@@ -45,6 +51,14 @@ def identity(toolchain: Toolchain) -> str:
 
 def pinned(toolchain: Toolchain) -> dict[str, str]:
     return {request: codec.digest(toolchain.toolbox.lock.get(request)) for request in toolchain.requests}
+
+
+def _refuse_elsewhere(platform: Platform) -> None:
+    if reason := catalog.why_not_here(platform):
+        raise ToolchainError(
+            f"This machine cannot build {platform.toolkit} for {platform.os} on {platform.arch}: {reason}.",
+            "Build it there and copy dist/ here, or choose other targets with --target.",
+        )
 
 
 def _add_tools(toolchain: Toolchain) -> None:

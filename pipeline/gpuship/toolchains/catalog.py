@@ -18,6 +18,7 @@ CONDA_PLATFORMS = {
     ("linux", "aarch64"): "linux-aarch64",
     ("windows", "x86_64"): "win-64",
 }
+PREFERRED_GCC = {"x86_64": 13, "aarch64": 14}
 SYSROOTS = ("2.17", "2.28", "2.34", "2.39")
 
 

@@ -7,8 +7,6 @@ from gpuship.toolchains import catalog
 from gpuship.toolchains.toolbox import Prefix, Toolbox
 from gpuship.toolchains.toolchain import Toolchain
 
-_PREFERRED = {"x86_64": 13, "aarch64": 14}
-
 
 def add(toolchain: Toolchain) -> None:
     platform = toolchain.platform
@@ -19,8 +17,7 @@ def add(toolchain: Toolchain) -> None:
         use_gnu(toolchain, "" if platform.arch == host_arch() else f"{platform.arch}-linux-gnu-")
         return
     conda = catalog.CONDA_PLATFORMS[platform.os, platform.arch]
-    major = min(_PREFERRED[platform.arch], platform.newest_gcc or 99)
-    prefix = toolchain.fetch([f"gxx_impl_{conda}={major}", _sysroot_spec(platform.arch, platform.glibc)])
+    prefix = toolchain.fetch([f"gxx_impl_{conda}={platform.gcc}", _sysroot_spec(platform.arch, platform.glibc)])
     triple, version = f"{platform.arch}-conda-linux-gnu", prefix.version(f"gcc_impl_{conda}")
     private = prefix.path / "lib" / "gcc" / triple / version
     use_gnu(toolchain, f"{triple}-", version)
