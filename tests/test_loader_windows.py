@@ -104,10 +104,18 @@ def test_delay_loading_is_not_needed_to_start(tree, tmp_path):
 
 @pytest.mark.parametrize(
     ("dll", "code"),
-    [("libstdc++-6.dll", "library-missing"), ("vcruntime140.dll", "library-missing"), ("cublasLt64_12.dll", "library-missing"),
-     ("libomp140.x86_64.dll", "not-redistributable"), ("ucrtbased.dll", "not-redistributable"), ("VCRUNTIME140D.dll", "not-redistributable"),
-     ("nvcuda.dll", "driver-linked"), ("api-ms-win-core-synch-l1-2-0.dll", None), ("BCRYPT.DLL", None)],
-)  # fmt: skip
+    [
+        ("libstdc++-6.dll", "library-missing"),
+        ("vcruntime140.dll", "library-missing"),
+        ("cublasLt64_12.dll", "library-missing"),
+        ("libomp140.x86_64.dll", "not-redistributable"),
+        ("ucrtbased.dll", "not-redistributable"),
+        ("VCRUNTIME140D.dll", "not-redistributable"),
+        ("nvcuda.dll", "driver-linked"),
+        ("api-ms-win-core-synch-l1-2-0.dll", None),
+        ("BCRYPT.DLL", None),
+    ],
+)
 def test_what_a_bare_windows_has(tree, tmp_path, dll, code):
     cc(tree / "app.exe", MAIN, import_library(tmp_path / "import.lib", dll, "f"))
     assert list(found(tree, "os=windows,gpu=none")) == ([code] if code else [])

@@ -44,8 +44,8 @@ def test_every_link_leads_somewhere_and_it_fits_a_phone(released_sample, phone, 
         assert len(followed) > 40 and all(followed)
         section = phone.find_element(By.ID, "linux-x86_64-cuda-13.0")
         assert "7.5 (T4) fails fails fails fails native native" in section.text
-        section.find_element(By.LINK_TEXT, "cudart-13-linux-x86_64.tar.gz").click()
-        file = tmp_path / "downloads/cudart-13-linux-x86_64.tar.gz"
+        section.find_element(By.LINK_TEXT, "cudart-13.0-linux-x86_64.tar.gz").click()
+        file = tmp_path / "downloads/cudart-13.0-linux-x86_64.tar.gz"
         wait_until(
             lambda: (
                 hashlib.sha256(file.read_bytes()).hexdigest()

@@ -33,7 +33,10 @@ def test_a_program_that_links_cuda_directly_with_windows_h_and_threads(tmp_path,
         #include <iostream>
         #include <mutex>
         __global__ void k(__nv_bfloat16* p) { *p = __float2bfloat16(expf(1.f)); }
-        int main() { std::once_flag once; std::call_once(once, [] { k<<<1, 1>>>(nullptr); std::cout << "app " << cudaGetLastError(); }); }
+        int main() {
+            std::once_flag once;
+            std::call_once(once, [] { k<<<1, 1>>>(nullptr); std::cout << "app " << cudaGetLastError(); });
+        }
     """
     config = (
         WINDOWS.replace("[cpu]", "[cuda-12.8]").replace("{cmake:", "{toolkit: cuda, cmake:")

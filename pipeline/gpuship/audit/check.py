@@ -10,7 +10,7 @@ from gpuship.audit.opening import open_trees
 from gpuship.compat import cuda, libraries
 from gpuship.compat.grid import Grid, gpu_driver_grid, least_driver
 from gpuship.compat.tables import numbers
-from gpuship.errors import InputError
+from gpuship.errors import InputError, from_os_error
 from gpuship.records.audit import Finding, warning
 from gpuship.records.machine import Machine
 
@@ -40,7 +40,11 @@ class CheckReport:
 
 
 def check(path: Path, machines: Sequence[Machine]) -> CheckReport:
-    examined = [(prefix, Examination(tree, tree.provides)) for prefix, tree in open_trees(path)]
+    try:
+        examined = [(prefix, Examination(tree, tree.provides)) for prefix, tree in open_trees(path)]
+    except OSError as error:
+        failure = from_os_error(error)
+        raise InputError(f"Cannot read {path}: {failure.message}", failure.remedy) from error
     trees = [examination.tree for _, examination in examined]
     if not any(tree.binaries or tree.corrupt or tree.links or tree.form == "wheel" for tree in trees):
         raise InputError(f"{path} holds no ELF or PE file.", "Check the path. Other formats are not read.")

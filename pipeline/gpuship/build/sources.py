@@ -98,8 +98,10 @@ class Sources:
     def _is_not_source(self, path: Path) -> bool:
         if path.name in _TOOL_FOLDERS or path in self._not_source:
             return True
-        # A virtual environment, or somebody's own CMake build.
-        marks = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG")
+        if path.suffix == ".tar" and path.parent == self._plan.config.parent:  # from --save
+            return True
+        # A virtual environment, somebody's own build tree, or an installed release.
+        marks = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG", ".gpuship.json")
         return path.is_dir() and any((path / mark).exists() for mark in marks)
 
     def _download(self, source: Source) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from gpuship import events
 from gpuship.bundle import patching
 from gpuship.bundle.closure import Library
-from gpuship.compat import libraries
+from gpuship.compat.toolkits import toolkit_version
 from gpuship.host.files import fresh_folder, locked, read_record, remove_tree, write_atomically
 from gpuship.host.packs import is_present, write_pack
 from gpuship.records import codec
@@ -64,7 +64,8 @@ def _make(members: list[Library], folders: list[str], toolchain: Toolchain, work
     if not licences:
         events.warn(f"No licence text was found for {members[0].source}. Ship one with a part's `files`.")
     files |= {f"licenses/{family.name}/{text}": path for text, path in licences.items()}
-    stem = "-".join(filter(None, (family.name, libraries.cuda_major(members[0].name), platform.os, platform.arch)))
+    release = toolkit_version(platform.toolkit) if family.kind == "vendor" else ""
+    stem = "-".join(filter(None, (family.name, release, platform.os, platform.arch)))
     pack = write_pack(files, stem, platform.os, workspace, family.kind)
     remove_tree(scratch)
     return pack
