@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from gpuship.cli.tasks import collection
+from gpuship.matrix.planner import make_plan
 from kit.project import CMAKE, CUDA_CMAKE, KERNEL, MAIN, Project, gpuship
 from kit.tools import ROOT, run
 
@@ -76,6 +77,16 @@ def test_init_reads_the_project(tmp_path, cmake, gpus):
     project("release", "--version", "1")
     (manifest,) = (project / "dist/store").glob("*/1/manifest.json")
     assert [each["supports"]["gpus"] for each in json.loads(manifest.read_text())["targets"]] == gpus
+
+
+def test_init_turns_off_what_a_release_does_not_need(tmp_path):
+    options = 'option(APP_BUILD_TESTS "" ON)\noption(APP_NO_TESTS "" ON)\noption(APP_LATEST "" ON)\ninclude(CTest)'
+    project = plain_project(tmp_path, CMAKE + options)
+    project("init")
+    assert make_plan(project / "matrix.yaml").parts[0].recipe.cmake == {
+        "APP_BUILD_TESTS": "OFF",
+        "BUILD_TESTING": "OFF",
+    }
 
 
 def test_init_overwrites_nothing(tmp_path):

@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import sys
 
 import pytest
 from hypothesis import given
@@ -88,6 +89,7 @@ def test_the_text_that_was_typed_counts(plan):
         (HEAD + "parts: {app: {files: {../up: [x]}}}", 3, ["outside"]),
         (HEAD + "parts: {app: {tools: ['other::go']}}", 3, ["no channel"]),
         (HEAD + "parts: {../x: {}}", 3, ["folder name"]),
+        (HEAD + "parts:\N{NO-BREAK SPACE}\nsmoke: []", 4, ["no-break"]),
         (HEAD + "parts:\n\tapp: {}", 4, ["spaces, not tabs"]),
         (HEAD + PARTS + "smoke: [{run: [a], match: '('}]", 4, ["regular expression"]),
         (HEAD + PARTS + "smoke: [{run: [a], timeout: 5s}]", 4, ["number"]),
@@ -204,6 +206,12 @@ def test_the_version_comes_from_git(project):
 def test_an_unusable_call_exits_2_and_does_nothing(project, arguments):
     assert "error: " in project(*arguments.split(), status=2).stderr
     assert not (project / "dist" / "store").exists()
+
+
+@pytest.mark.parametrize("arguments", ["plan --target", "plan --version --json", "plan --target nothing"])
+def test_invoke_refuses_a_missing_value_too(project, arguments):
+    project.write({"tasks.py": (ROOT / "tasks.py").read_text()})
+    assert "error: " in run(sys.executable, "-m", "invoke", *arguments.split(), cwd=project.folder, status=2).stderr
 
 
 def test_an_error_is_one_json_document_too(tmp_path):

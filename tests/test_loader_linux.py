@@ -189,12 +189,14 @@ def test_links_and_modes(tmp_path):
     agree(tree, "broken-link", "library-missing")
 
 
-@pytest.mark.parametrize(("requires", "severity"), [("numpy", "error"), ("nvidia-cublas-cu12>=12", "warning")])
-def test_a_wheel_has_python_and_its_dependencies(tmp_path, requires, severity):
+@pytest.mark.parametrize(
+    ("library", "severity"), [("libown.so", "error"), ("libtorch_cpu.so", "warning"), ("libcublas.so.12", "warning")]
+)
+def test_a_wheel_has_python_and_its_dependencies(tmp_path, library, severity):
     code = "int PyModule_Create2(), f(); int PyInit_m() { return PyModule_Create2() + f(); }"
-    module = cc(tmp_path / "m.so", code, cc(tmp_path / "libcublas.so.12", F))
+    module = cc(tmp_path / "m.so", code, cc(tmp_path / library, F))
     with zipfile.ZipFile(tmp_path / "m.whl", "w") as wheel:
         wheel.write(module, "m/m.so")
-        wheel.writestr("m-1.dist-info/METADATA", f"Name: m\nRequires-Dist: {requires}\n")
+        wheel.writestr("m-1.dist-info/METADATA", "Name: m\nRequires-Dist: torch>=2\n")
     (finding,) = check(tmp_path / "m.whl", []).findings
-    assert (finding.severity, "libcublas.so.12" in finding.message) == (severity, True)
+    assert (finding.severity, library in finding.message) == (severity, True)

@@ -58,29 +58,30 @@ def floors(wheel, report):
 
 
 def listed_by_cuobjdump(wheel):
+    """It writes sm_100f as sm_100, and gives some Maxwell and Pascal cubins an `a`, which began with sm_90."""
     listed = set()
     with tempfile.TemporaryDirectory() as folder:
         unpack(wheel, Path(folder))
         for name, binary in folder_tree(Path(folder)).binaries.items():
             if binary.kind != "program":
                 said = run(cuobjdump(), "--list-elf", "--list-ptx", Path(folder, name), status=None).stdout
-                found = re.findall(r"sm_(\d+a?)\.(cubin|ptx)", said)
+                found = re.findall(r"sm_(\d+a?)\.(cubin|ptx)", re.sub(r"(sm_[56]\d)a", r"\1", said))
                 listed |= {f"{'sm' if kind == 'cubin' else 'compute'}_{arch}" for arch, kind in found}
     return listed
 
 
-faults = []
-for os in WHEELS:
-    for wheel in download(os):
-        report = check(wheel, [promised_machine(wheel, os)])
-        faults += [f"{wheel.name}: {each.message}" for each in report.findings if each.severity == "error"]
-        line = f"{wheel.name}: {len(report.findings)} findings"
-        if os == "linux":
-            (ours, theirs), code = floors(wheel, report), listed_by_cuobjdump(wheel)
-            line += f", glibc 2.{ours} (auditwheel 2.{theirs}), {len(code)} kinds of GPU code"
-            faults += [line] if ours != theirs else []
-            faults += (
-                [f"{wheel.name}: {code ^ set(report.needs.gpu_code)}"] if code != set(report.needs.gpu_code) else []
-            )
-        print(line, flush=True)
-sys.exit("\n".join(faults) or None)
+def faults_of(wheel, os):
+    report = check(wheel, [promised_machine(wheel, os)])
+    errors = [each.message for each in report.findings if each.severity == "error"]
+    # This one is true: CuPy needs the Visual C++ runtime, and does not bring it.
+    faults = [each for each in errors if not (wheel.name.startswith("cupy") and "needs MSVCP140.dll" in each)]
+    print(f"{wheel.name}: {len(errors)} errors, {len(faults)} of them false", flush=True)
+    if os == "linux":
+        our_glibc, their_glibc = floors(wheel, report)
+        ours = (our_glibc, {name.removesuffix("f") for name in report.needs.gpu_code})
+        theirs = (their_glibc, listed_by_cuobjdump(wheel))
+        faults += [] if ours == theirs else [f"we say {ours}, they say {theirs}"]
+    return faults
+
+
+sys.exit("\n".join(fault for os in WHEELS for wheel in download(os) for fault in faults_of(wheel, os)) or None)

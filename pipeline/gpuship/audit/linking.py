@@ -99,7 +99,7 @@ def _not_found(tree: Tree, loader: Loader, edge: Edge, loaded_by_others: set[str
         report = warning if tree.form == "wheel" or real in loaded_by_others else report
         return report("library-not-found", edge.importer, f"{needs}, but the loader does not look at {path}.", remedy)
     if package := _supplier(tree, edge):
-        message = f"{needs}, which is left to the required package {package}."
+        message = f"{needs}, which the wheel leaves to {package}."
         return warning("library-from-dependency", edge.importer, message, "Load it before this file is imported.")
     remedy = "Ship it beside the file, or list it in `supports.provides` if every machine has it."
     return report(
@@ -108,9 +108,9 @@ def _not_found(tree: Tree, loader: Loader, edge: Edge, loaded_by_others: set[str
 
 
 def _supplier(tree: Tree, edge: Edge) -> str | None:
-    if libraries.is_vendor(edge.name):
-        # Such wheels get NVIDIA's libraries from its wheels, or through a framework that has them.
-        return next((name for name in tree.requires if name.startswith(("nvidia-", "cuda-", "torch"))), None)
+    if libraries.is_vendor(edge.name) and tree.form == "wheel":
+        # They are too large for a wheel, so by custom it takes them from NVIDIA's wheels or the user's toolkit.
+        return "NVIDIA's packages"
     if libraries.family_of(edge.name):
         return None
     needed = [name.lower().removeprefix("lib") for name in tree.binaries[edge.importer].needed]

@@ -1,7 +1,9 @@
 """Tasks, terminal output and exit codes. Nothing else prints."""
 
+import sys
+
 
 def main() -> None:
-    from gpuship.cli.program import Gpuship
+    from gpuship.cli.program import run
 
-    Gpuship().run()
+    sys.exit(run(sys.argv[1:]))

@@ -1,17 +1,12 @@
-"""Makes a function into a task: each flag's help, errors without tracebacks, and the exit status."""
+"""Makes a function into a command: each flag's help, errors without tracebacks, and the exit status."""
 
-import functools
 import inspect
 import json
 import signal
-import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-
-from invoke.context import Context
-from invoke.tasks import Task
 
 from gpuship import events
 from gpuship.cli.terminal import Terminal
@@ -56,46 +51,38 @@ class Reply:
     status: int = 0
 
 
-def command(
-    *, positional: tuple[str, ...] = (), repeatable: tuple[str, ...] = (), name: str = "", summary: str = ""
-) -> Callable[[Callable[..., Reply]], Task[Any]]:
-    """The function takes a Terminal, then its flags. `json` and `explain` are the Terminal's."""
+@dataclass(frozen=True)
+class Command:
+    """`body` takes a Terminal, then its flags: positional with no default, repeatable with the default ()."""
 
-    def decorate(body: Callable[..., Reply]) -> Task[Any]:
-        parameters = inspect.signature(body).parameters
-        flags = list(parameters)[1:]
+    name: str
+    summary: str
+    body: Callable[..., Reply]
 
-        @functools.wraps(body)
-        def run(context: Context, **given: Any) -> None:
-            given = {flag: value for flag, value in given.items() if value is not None}
-            if {"--help", "-h"} & {value for value in given.values() if isinstance(value, str)}:
-                # invoke hands --help to a task as the value that it was waiting for.
-                from gpuship.cli.program import Gpuship
+    @property
+    def flags(self) -> dict[str, inspect.Parameter]:
+        return dict(list(inspect.signature(self.body).parameters.items())[1:])
 
-                Gpuship().run(["gpuship", "--help", run.__name__])
-            terminal = Terminal(json=given.get("json", False), explain=given.get("explain", False))
-            if status := _run(lambda: body(terminal, **_checked(given, repeatable)), terminal):
-                sys.exit(status)
-
-        run.__name__, run.__doc__ = name or body.__name__, summary or body.__doc__
-        # invoke takes a flag's type from its default, and would split each value of a tuple into letters.
-        shown = [each.replace(default=None) if each.name in repeatable else each for each in parameters.values()]
-        run.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
-        help = {flag.strip("_").replace("_", "-"): FLAGS[flag] for flag in flags}
-        return Task(run, positional=list(positional), iterable=list(repeatable), help=help, auto_shortflags=False)
-
-    return decorate
+    def run(self, given: dict[str, Any]) -> int:
+        terminal = Terminal(json=given.get("json", False), explain=given.get("explain", False))
+        return _run(lambda: self.body(terminal, **_checked(given)), terminal)
 
 
-def _checked(given: dict[str, Any], repeatable: tuple[str, ...]) -> dict[str, Any]:
-    """invoke lets a repeatable flag go without a value, and takes the next flag for a missing one."""
+def command(body: Callable[..., Reply]) -> Command:
+    return Command(body.__name__, body.__doc__ or "", body)
+
+
+def flag_name(parameter: str) -> str:
+    return f"--{parameter.strip('_').replace('_', '-')}"
+
+
+def _checked(given: dict[str, Any]) -> dict[str, Any]:
+    """An unset variable leaves an empty value, and invoke takes the next flag for a missing one."""
     for name, value in given.items():
-        flag = f"--{name.strip('_').replace('_', '-')}"
         values = value if isinstance(value, list) else [value]
-        is_bare = name in repeatable and sys.argv[-1] == flag
-        if is_bare or any(isinstance(each, str) and (not each or each.startswith("--")) for each in values):
-            raise InputError(f"{flag} needs a value.", FLAGS[name])
-    return given
+        if any(isinstance(each, str) and (not each or each.startswith("--")) for each in values):
+            raise InputError(f"{flag_name(name)} needs a value.", FLAGS[name])
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def whole_number(flag: str, text: str | None, least: int) -> int | None:

@@ -1,54 +1,48 @@
-"""`gpuship TASK`: the same collection that `invoke TASK` runs."""
+"""`gpuship TASK`. The same commands as `invoke TASK`, without invoke, whose import takes as long as a check."""
 
+import argparse
 import inspect
 import sys
+from collections.abc import Sequence
+from typing import NoReturn
 
-from invoke.exceptions import Exit, ParseError
-from invoke.program import Program
-
-from gpuship.cli.tasks import collection
+from gpuship.cli.command import FLAGS, Command, flag_name
+from gpuship.cli.commands import COMMANDS
 from gpuship.compat.tables import nearest
 from gpuship.version import __version__
 
 
-class Gpuship(Program):
-    def __init__(self) -> None:
-        super().__init__(version=__version__, namespace=collection(), name="gpuship", binary="gpuship")
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message[0].upper()}{message[1:]}.\nSee `{self.prog} --help`.\n")
 
-    def parse_core_args(self) -> None:
-        words = self.argv[1:]
-        if words and words[0] in self._tasks() and {"--help", "-h"} & set(words):
-            self.argv = [self.argv[0], "--help", words[0]]
-        elif words and words[0] not in (*self._tasks(), "--help", "-h", "--version", "-V", "--list", "-l"):
-            raise _unusable(f"{words[0]!r} is not a task.", nearest(words[0], self._tasks()))
-        super().parse_core_args()
 
-    def parse_tasks(self) -> None:
-        try:
-            super().parse_tasks()
-        except ParseError as error:
-            raise _unusable(f"{error}".rstrip("!") + ".", f"See `gpuship {self.argv[1]} --help`.") from error
-        # invoke takes a flag that the task lacks as one of its own, such as --dry.
-        for flag in self.core_via_tasks.args.values():
-            if flag.got_value:
-                raise _unusable(f"{self.argv[1]} has no flag --{flag.name}.", f"See `gpuship {self.argv[1]} --help`.")
-
-    def print_help(self) -> None:
-        print("Usage: gpuship TASK [FLAGS]    gpuship TASK --help    gpuship --version\n")
+def run(words: Sequence[str]) -> int:
+    if not words or words[0] in ("--help", "-h", "--list", "-l"):
+        print("usage: gpuship TASK [FLAGS] | gpuship TASK --help | gpuship --version\n")
         print("Builds, proves, smoke-tests and publishes native GPU software from one matrix.yaml.\n")
-        tasks = collection().tasks
-        self.print_columns([(name, (task.__doc__ or "").partition("\n")[0]) for name, task in tasks.items()])
+        print(*(f"  {name:<10}{command.summary}" for name, command in COMMANDS.items()), sep="\n")
+        return 0
+    if words[0] in ("--version", "-V"):
+        print(f"gpuship {__version__}")
+        return 0
+    if words[0] not in COMMANDS:
+        print(f"error: {words[0]!r} is not a task.\n{nearest(words[0], COMMANDS)}", file=sys.stderr)
+        return 2
+    command = COMMANDS[words[0]]
+    return command.run(vars(parser_for(command).parse_args(words[1:])))
 
-    def print_task_help(self, name: str) -> None:
-        summary, _, usage = inspect.cleandoc(collection()[name].__doc__ or "").partition("\n\n")
-        print(f"Usage: {usage or f'gpuship {name} [FLAGS]'}\n\n{summary}\n")
-        flags = self.parser.contexts[name].help_tuples()
-        self.print_columns([(flag.replace("=STRING", " VALUE"), text) for flag, text in flags])
 
-    def _tasks(self) -> list[str]:
-        return list(self.namespace.tasks) if self.namespace else []
-
-
-def _unusable(message: str, remedy: str) -> Exit:
-    print(f"error: {message}\n{remedy}", file=sys.stderr)
-    return Exit(code=2)
+def parser_for(command: Command) -> argparse.ArgumentParser:
+    parser = _Parser(f"gpuship {command.name}", description=command.summary, allow_abbrev=False)
+    for name, parameter in command.flags.items():
+        if parameter.default is inspect.Parameter.empty:
+            parser.add_argument(name, metavar=name.upper(), help=FLAGS[name])
+        elif parameter.default is False:
+            parser.add_argument(flag_name(name), action="store_true", help=FLAGS[name])
+        else:
+            action = "append" if parameter.default == () else "store"
+            parser.add_argument(
+                flag_name(name), dest=name, action=action, metavar=name.strip("_").upper(), help=FLAGS[name]
+            )
+    return parser

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gpuship.release.doctor import Ability
 
 
-@command()
+@command
 def init(terminal: Terminal, config: str = CONFIG, schema: bool = False, json: bool = False) -> Reply:
     """Start a project: write matrix.yaml, tasks.py, noxfile.py and the workflow. It overwrites nothing."""
     from gpuship.cli.scaffold import scaffold
@@ -37,7 +37,7 @@ def init(terminal: Terminal, config: str = CONFIG, schema: bool = False, json: b
     return Reply(result, show)
 
 
-@command(repeatable=("target",))
+@command
 def doctor(terminal: Terminal, config: str = CONFIG, target: Sequence[str] = (), json: bool = False) -> Reply:
     """Say what this machine can build and run, and how to get the rest."""
     from gpuship.release.doctor import machine_abilities, target_abilities
@@ -55,11 +55,19 @@ def doctor(terminal: Terminal, config: str = CONFIG, target: Sequence[str] = (),
     return Reply({"machine": machine, "targets": targets}, show)
 
 
-@command(repeatable=("target", "load"))
+@command
 def images(
-    terminal: Terminal, config: str = CONFIG, target: Sequence[str] = (), version: Text = None, json: bool = False,
-    explain: bool = False, jobs: Text = None, load: Sequence[str] = (), push: bool = False, builder: bool = False,
-) -> Reply:  # fmt: skip
+    terminal: Terminal,
+    config: str = CONFIG,
+    target: Sequence[str] = (),
+    version: Text = None,
+    json: bool = False,
+    explain: bool = False,
+    jobs: Text = None,
+    load: Sequence[str] = (),
+    push: bool = False,
+    builder: bool = False,
+) -> Reply:
     """Make and test a runtime image for each Linux target."""
     from gpuship.cli import reports
     from gpuship.release import handover, imaging

@@ -1,6 +1,7 @@
 """The stages of a release. Each also does whatever earlier work it lacks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,11 +26,16 @@ def load_plan(config: str, target: Sequence[str] = (), version: Text = None, to:
     return make_plan(Path(config), version=version, targets=target, to=to)
 
 
-@command(repeatable=("target",))
+@command
 def plan(
-    terminal: Terminal, config: str = CONFIG, target: Sequence[str] = (), version: Text = None, to: Text = None,
-    json: bool = False, github: bool = False,
-) -> Reply:  # fmt: skip
+    terminal: Terminal,
+    config: str = CONFIG,
+    target: Sequence[str] = (),
+    version: Text = None,
+    to: Text = None,
+    json: bool = False,
+    github: bool = False,
+) -> Reply:
     """Show the targets and part builds of the config."""
     from gpuship.cli import reports
 
@@ -44,40 +50,70 @@ def plan(
     return Reply(matrices, lambda: None)
 
 
-@command(repeatable=("target", "part"))
+@command
 def build(
-    terminal: Terminal, config: str = CONFIG, target: Sequence[str] = (), version: Text = None, to: Text = None,
-    json: bool = False, explain: bool = False, jobs: Text = None, part: Sequence[str] = (),
-) -> Reply:  # fmt: skip
+    terminal: Terminal,
+    config: str = CONFIG,
+    target: Sequence[str] = (),
+    version: Text = None,
+    to: Text = None,
+    json: bool = False,
+    explain: bool = False,
+    jobs: Text = None,
+    part: Sequence[str] = (),
+) -> Reply:
     """Build every part."""
     return _make_parts(terminal, load_plan(config, target, version, to), "build", part, jobs, None)
 
 
-@command(repeatable=("target", "part"))
+@command
 def bundle(
-    terminal: Terminal, config: str = CONFIG, target: Sequence[str] = (), version: Text = None, to: Text = None,
-    json: bool = False, explain: bool = False, jobs: Text = None, part: Sequence[str] = (), save: Text = None,
-) -> Reply:  # fmt: skip
+    terminal: Terminal,
+    config: str = CONFIG,
+    target: Sequence[str] = (),
+    version: Text = None,
+    to: Text = None,
+    json: bool = False,
+    explain: bool = False,
+    jobs: Text = None,
+    part: Sequence[str] = (),
+    save: Text = None,
+) -> Reply:
     """Write each part's packs, with the libraries that a bare machine lacks."""
     return _make_parts(terminal, load_plan(config, target, version, to), "bundle", part, jobs, save)
 
 
-@command(repeatable=("target", "load"))
+@command
 def audit(
-    terminal: Terminal, config: str = CONFIG, target: Sequence[str] = (), version: Text = None, to: Text = None,
-    json: bool = False, explain: bool = False, jobs: Text = None, load: Sequence[str] = (),
-) -> Reply:  # fmt: skip
+    terminal: Terminal,
+    config: str = CONFIG,
+    target: Sequence[str] = (),
+    version: Text = None,
+    to: Text = None,
+    json: bool = False,
+    explain: bool = False,
+    jobs: Text = None,
+    load: Sequence[str] = (),
+) -> Reply:
     """Prove each target's promise from its packs."""
     made = load_plan(config, target, version, to)
     return _reply(terminal, made, _outcomes(made, ("bundle", "audit"), jobs, load))
 
 
-@command(repeatable=("target", "load"))
+@command
 def smoke(
-    terminal: Terminal, config: str = CONFIG, target: Sequence[str] = (), version: Text = None, to: Text = None,
-    json: bool = False, explain: bool = False, jobs: Text = None, load: Sequence[str] = (), save: Text = None,
+    terminal: Terminal,
+    config: str = CONFIG,
+    target: Sequence[str] = (),
+    version: Text = None,
+    to: Text = None,
+    json: bool = False,
+    explain: bool = False,
+    jobs: Text = None,
+    load: Sequence[str] = (),
+    save: Text = None,
     allow_not_run: bool = False,
-) -> Reply:  # fmt: skip
+) -> Reply:
     """Run the tests on the unpacked packs, and record the evidence."""
     from gpuship.release import handover
 
@@ -93,11 +129,20 @@ def smoke(
     return _reply(terminal, made, outcomes, error=idle if is_idle else None)
 
 
+@command
 def release(
-    terminal: Terminal, config: str = CONFIG, target: Sequence[str] = (), version: Text = None, to: Text = None,
-    json: bool = False, explain: bool = False, jobs: Text = None, load: Sequence[str] = (), partial: bool = False,
+    terminal: Terminal,
+    config: str = CONFIG,
+    target: Sequence[str] = (),
+    version: Text = None,
+    to: Text = None,
+    json: bool = False,
+    explain: bool = False,
+    jobs: Text = None,
+    load: Sequence[str] = (),
+    partial: bool = False,
     dry_run: bool = False,
-) -> Reply:  # fmt: skip
+) -> Reply:
     """Build, bundle, audit and smoke-test every target, and publish if all of that held."""
     from gpuship.release import handover
     from gpuship.release.publishing import check_publishable, publish_outcomes
@@ -148,9 +193,12 @@ def _make_parts(terminal: Terminal, made: "Plan", stage: str, ids: Sequence[str]
 
 
 def _reply(
-    terminal: Terminal, made: "Plan", outcomes: list["Outcome"], published: "Published | None" = None,
+    terminal: Terminal,
+    made: "Plan",
+    outcomes: list["Outcome"],
+    published: "Published | None" = None,
     error: GpushipError | None = None,
-) -> Reply:  # fmt: skip
+) -> Reply:
     from gpuship.cli import reports
 
     def show() -> None:
@@ -169,8 +217,4 @@ def _reply(
 
 
 _PUBLISH = "Publish what has been built and tested, doing first whatever of that is missing."
-TASKS = (
-    command(repeatable=("target", "load"))(release),
-    *(plan, build, bundle, audit, smoke),
-    command(repeatable=("target", "load"), name="publish", summary=_PUBLISH)(release),
-)
+TASKS = (release, plan, build, bundle, audit, smoke, replace(release, name="publish", summary=_PUBLISH))

@@ -14,14 +14,11 @@ if TYPE_CHECKING:
     from gpuship.store.product import Product
 
 
-@command(positional=("version",))
+@command
 def promote(
     terminal: Terminal, version: str, channel: str = "stable", config: str = CONFIG, to: Text = None, json: bool = False
 ) -> Reply:
-    """Move a channel to a version, if its evidence meets the channel's `require`.
-
-    gpuship promote VERSION --channel stable
-    """
+    """Move a channel to a version, if its evidence meets the channel's `require`."""
     from gpuship.publish import channels
 
     product, settings = _product(config, to, None)
@@ -31,7 +28,7 @@ def promote(
     return Reply(moved, lambda: terminal.say(f"The channel {channel} of {product.name} is now {moved.version}."))
 
 
-@command()
+@command
 def rollback(
     terminal: Terminal,
     channel: str = "latest",
@@ -50,7 +47,7 @@ def rollback(
     )
 
 
-@command()
+@command
 def verify(
     terminal: Terminal,
     config: str = CONFIG,
@@ -76,7 +73,7 @@ def verify(
     return Reply(result, show, int(bool(result.findings)))
 
 
-@command()
+@command
 def gc(
     terminal: Terminal,
     keep: Text = None,

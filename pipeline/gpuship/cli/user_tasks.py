@@ -22,12 +22,9 @@ _VERDICTS = {
 }
 
 
-@command(positional=("path",), repeatable=("machine",))
+@command
 def check(terminal: Terminal, path: str, machine: Sequence[str] = (), json: bool = False) -> Reply:
-    """Say which GPUs, drivers and systems some files run on, whoever built them. It runs none of them.
-
-    gpuship check PATH [--machine SPEC]…
-    """
+    """Say which GPUs, drivers and systems some files run on, whoever built them. It runs none of them."""
     from gpuship.audit.check import check as examine
     from gpuship.compat.machines import parse_machine
     from gpuship.host.machine import this_machine
@@ -37,11 +34,18 @@ def check(terminal: Terminal, path: str, machine: Sequence[str] = (), json: bool
     return Reply(report, lambda: _show_check(terminal, report), int(has_errors))
 
 
-@command()
+@command
 def install(
-    terminal: Terminal, from_: Text = None, into: Text = None, version: Text = None, channel: Text = None,
-    machine: str = "this", require_gpu: bool = False, key: Text = None, json: bool = False,
-) -> Reply:  # fmt: skip
+    terminal: Terminal,
+    from_: Text = None,
+    into: Text = None,
+    version: Text = None,
+    channel: Text = None,
+    machine: str = "this",
+    require_gpu: bool = False,
+    key: Text = None,
+    json: bool = False,
+) -> Reply:
     """Install or update the best build for a machine."""
     from gpuship.cli.standalone import summary
     from gpuship.installer.install import install as run

@@ -53,7 +53,7 @@ def _compose(path: Path) -> yaml.Node | None:
         _refuse_deep_nesting(path, data)
         node: yaml.Node | None = yaml.compose(data, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(path, error) from error
+        raise _syntax_error(path, data, error) from error
     except yaml.YAMLError as error:
         raise ConfigError(f"{path} is not UTF-8 text: {str(error).splitlines()[0]}.", "Save it as UTF-8.") from error
     return node
@@ -67,12 +67,16 @@ def _refuse_deep_nesting(path: Path, data: bytes) -> None:
             raise ConfigError(f"{path} is nested more than {MAX_DEPTH} deep.", "Check that it is the config.")
 
 
-def _syntax_error(path: Path, error: yaml.MarkedYAMLError) -> ConfigError:
+def _syntax_error(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> ConfigError:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     began = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
     remedy = "Check the indentation, and put quotes around text that holds { } [ ] * : or #."
     if "'\\t'" in (error.problem or ""):
         remedy = "Use spaces, not tabs."
+    elif data.lstrip().startswith(b"```"):
+        remedy = "Remove the ``` lines around it."
+    elif "\N{NO-BREAK SPACE}".encode() in data:
+        remedy = "Replace its no-break spaces, which come from copying a web page, with plain ones."
     return ConfigError(f"{path}:{line}: This is not valid YAML: {error.problem}{began}.", remedy)
 
 

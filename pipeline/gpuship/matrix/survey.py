@@ -11,6 +11,7 @@ from gpuship.host.digests import walk
 
 CUDA = "12.8"  # still serves Pascal, and drivers from 550
 _NOT_OWN = re.compile(r"\..*|build.*|dist|third[_-]?party|3rdparty|external|extern|deps|tests?", re.IGNORECASE)
+_EXTRA = re.compile(r"\w*_(G?TESTS?|TESTING|BENCHMARKS?|FUZZERS?|EXAMPLES?|DOCS?)", re.IGNORECASE)
 _USES_CUDA = r"(project|enable_language)\s*\([^)]*\bCUDA\b|find_package\s*\(\s*CUDA"
 
 
@@ -20,6 +21,7 @@ class Project:
     uses_cuda: bool
     cuda_option: str | None  # the switch that turns it on, where it is optional
     gpus: tuple[str, ...]  # those that the project names itself
+    extras: tuple[str, ...]  # switches for what a release does not need, and which often fetch more
     installs: bool
     programs: tuple[str, ...]
     libraries: tuple[str, ...]
@@ -38,8 +40,9 @@ def survey(folder: Path) -> Project:
     def every(pattern: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(re.findall(pattern, code, re.IGNORECASE)))
 
-    options = every(r"\b(?:cmake_dependent_)?option\s*\(\s*(\w*(?:CUDA|GPU)\w*)")
-    options = tuple(option for option in options if not re.search("NO_|DISABLE|WITHOUT", option, re.IGNORECASE))
+    switches = every(r"\b(?:cmake_dependent_)?option\s*\(\s*(\w+)")
+    switches = tuple(switch for switch in switches if not re.search("NO_|DISABLE|WITHOUT|SKIP", switch, re.IGNORECASE))
+    options = [switch for switch in switches if re.search("CUDA|GPU", switch, re.IGNORECASE)]
     is_required = re.search(r"\bproject\s*\([^)]*\bCUDA\b", top, re.IGNORECASE)
     archs = " ".join(every(r"\b(?:set\s*\(\s*CMAKE_|PROPERT(?:Y|IES)[^)]*?\b)CUDA_ARCHITECTURES([\s\d;\"-]*)")[:1])
     gpus = (capability(arch) for arch in re.findall(r"\b\d{2,3}\b", archs))
@@ -50,6 +53,9 @@ def survey(folder: Path) -> Project:
         if is_required
         else min(options, key=lambda o: ("CUDA" not in o.upper(), len(o)), default=None),
         gpus=tuple(gpu for gpu in gpus if native_arch(CUDA, gpu) == gpu),
+        extras=tuple(
+            filter(_EXTRA.fullmatch, switches + (("BUILD_TESTING",) if every(r"include\s*\(\s*CTest") else ()))
+        ),
         installs=bool(every(r"\binstall\s*\(\s*TARGETS")),
         programs=every(r'\badd_executable\s*\(\s*"?([\w.+-]+)(?![\w.+$:-])'),
         libraries=every(r'\badd_library\s*\(\s*"?([\w.+-]+)"?\s+(?:SHARED|MODULE)(?!\s+IMPORTED)'),
