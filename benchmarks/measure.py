@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -12,6 +13,9 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 GPUSHIP = (sys.executable, "-m", "gpuship")
 Command = Sequence[str | Path]
+
+# As pip does for an installed gpuship. A checkout may be barred from writing bytecode.
+compileall.compile_dir(ROOT / "pipeline", quiet=1)
 
 
 def timed(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> float:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from gpuship import events
 from gpuship.cli.command import Reply, command, whole_number
 from gpuship.cli.release_tasks import CONFIG, Text, load_plan
-from gpuship.cli.terminal import Cell, Terminal
+from gpuship.cli.screen import Cell
+from gpuship.cli.terminal import Terminal
 from gpuship.errors import ReleaseError
 
 if TYPE_CHECKING:

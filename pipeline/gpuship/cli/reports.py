@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from gpuship.cli import actions
 from gpuship.cli.command import error_json
-from gpuship.cli.terminal import Cell, Terminal, duration
+from gpuship.cli.screen import Cell, plain
+from gpuship.cli.terminal import Terminal, duration
 from gpuship.compat import cuda
 from gpuship.compat.names import sm
 from gpuship.compat.toolkits import family
@@ -104,7 +105,7 @@ def show_problems(terminal: Terminal, outcomes: Sequence["Outcome"]) -> None:
 
 
 def summarise(plan: Plan, outcomes: Sequence["Outcome"]) -> None:
-    rows = ([cell if isinstance(cell, str) else cell[0] for cell in _row(outcome)] for outcome in outcomes)
+    rows = ([plain(cell) for cell in _row(outcome)] for outcome in outcomes)
     actions.summarise(f"{plan.name} {plan.version}", _HEADERS, rows)
 
 

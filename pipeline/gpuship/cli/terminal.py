@@ -1,8 +1,5 @@
-"""Draws progress on stderr and results on stdout. Users' text is never taken for markup."""
+"""Draws progress on stderr and results on stdout."""
 
-import functools
-import io
-import os
 import sys
 import threading
 import time
@@ -11,17 +8,15 @@ from typing import TYPE_CHECKING, Self
 
 from gpuship import events
 from gpuship.cli import actions
+from gpuship.cli.screen import Cell, Screen
 from gpuship.errors import GpushipError
 from gpuship.records.audit import Finding
 from gpuship.records.text import human_size
 
 if TYPE_CHECKING:
-    from rich.console import Console
     from rich.progress import Progress, TaskID
 
-Cell = str | tuple[str, str]  # text, or text and its style
 _ENDINGS = {True: ("done", "green"), False: ("FAILED", "bold red"), None: ("not run", "yellow")}
-_PIPED_WIDTH = 200
 
 
 class Terminal:
@@ -31,9 +26,8 @@ class Terminal:
         self._begun: dict[tuple[str, str], tuple[float, str]] = {}
         self._bars: dict[str, TaskID | None] = {}
         self._live: Progress | None = None
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):  # a Windows console or pipe may have no code for a name
-                stream.reconfigure(errors="backslashreplace")
+        self._err = Screen(sys.stderr)
+        self._out = self._err if json else Screen(sys.stdout)
 
     def __enter__(self) -> Self:
         return self
@@ -43,19 +37,10 @@ class Terminal:
             self._live.stop()
 
     def say(self, *cells: Cell) -> None:
-        self._print(self._out, cells)
+        self._out.line(cells)
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-        from rich import box
-        from rich.table import Table
-        from rich.text import Text
-
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-        for index, header in enumerate(headers):
-            table.add_column(header, no_wrap=index == 0, overflow="fold")
-        for row in rows:
-            table.add_row(*(Text.assemble(cell) for cell in row))
-        self._out.print(table)
+        self._out.table(headers, list(rows))
 
     def error(self, error: GpushipError) -> None:
         self._problem("error", "", error.message, error.remedy, self._err)
@@ -67,7 +52,7 @@ class Terminal:
     def on_event(self, event: events.Event) -> None:
         with self._mutex:
             if isinstance(event, events.Note):
-                self._print(self._err, [("warning: ", "yellow") if event.warning else "", event.text])
+                self._err.line([("warning: ", "yellow") if event.warning else "", event.text])
             elif isinstance(event, events.Started):
                 self._begun[event.stage, event.subject] = time.monotonic(), event.why
                 self._show_bar(f"{event.stage} {event.subject}", announce=event.stage == "build")
@@ -81,7 +66,7 @@ class Terminal:
         self._hide_bar(f"{event.stage} {event.subject}")
         word, style = _ENDINGS[event.ok]
         detail = f"  {duration(time.monotonic() - begun)}" + (f", because {why}" if self._explain and why else "")
-        self._print(self._err, [(f"{word:>7} ", style), (f"{event.stage:<7} ", "bold"), event.subject, (detail, "dim")])
+        self._err.line([(f"{word:>7} ", style), (f"{event.stage:<7} ", "bold"), event.subject, (detail, "dim")])
 
     def _progress(self, event: events.Progress) -> None:
         if event.closed:
@@ -98,7 +83,7 @@ class Terminal:
             else:
                 self._bars[label] = None
                 if announce:
-                    self._print(self._err, [f"{'...':>7} {label}"])
+                    self._err.line([f"{'...':>7} {label}"])
         return self._bars[label]
 
     def _hide_bar(self, label: str) -> None:
@@ -111,36 +96,16 @@ class Terminal:
 
             text = [progress.TextColumn(f"{{task.{name}}}", markup=False) for name in ("description", "fields[amount]")]
             columns = (progress.SpinnerColumn(), text[0], progress.BarColumn(20), text[1], progress.TimeElapsedColumn())
-            self._live = progress.Progress(*columns, console=self._err, transient=True, refresh_per_second=4)
+            self._live = progress.Progress(*columns, console=self._err.console, transient=True, refresh_per_second=4)
             self._live.start()
         return self._live
 
-    def _problem(self, severity: str, label: str, message: str, remedy: str, console: "Console") -> None:
+    def _problem(self, severity: str, label: str, message: str, remedy: str, screen: Screen) -> None:
         style = "bold red" if severity == "error" else "bold yellow"
-        self._print(console, [(severity, style), (label, "bold"), ": ", message])
+        screen.line([(severity, style), (label, "bold"), ": ", message])
         if remedy:
-            self._print(console, [("  → " if console.encoding.startswith("utf") else "  -> ", "cyan"), remedy])
+            screen.line([("  → " if screen.is_unicode else "  -> ", "cyan"), remedy])
         actions.annotate(severity, label.strip(), f"{message}\n{remedy}")
-
-    def _print(self, console: "Console", cells: Iterable[Cell]) -> None:
-        from rich.text import Text
-
-        console.print(Text.assemble(*cells), soft_wrap=True)
-
-    @functools.cached_property
-    def _out(self) -> "Console":
-        return self._err if self.json else _console(stderr=False)
-
-    @functools.cached_property
-    def _err(self) -> "Console":
-        return _console(stderr=True)
-
-
-def _console(*, stderr: bool) -> "Console":
-    from rich.console import Console
-
-    is_piped = not (sys.stderr if stderr else sys.stdout).isatty() and "COLUMNS" not in os.environ
-    return Console(stderr=stderr, highlight=False, markup=False, width=_PIPED_WIDTH if is_piped else None)
 
 
 def duration(seconds: float) -> str:

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuship.cli.command import Reply, command
-from gpuship.cli.terminal import Cell, Terminal
+from gpuship.cli.screen import Cell
+from gpuship.cli.terminal import Terminal
 from gpuship.errors import InputError
 
 if TYPE_CHECKING:
     from gpuship.audit.check import CheckReport
+    from gpuship.records.machine import Machine
 
 Text = str | None
 _VERDICTS = {
@@ -27,9 +29,8 @@ def check(terminal: Terminal, path: str, machine: Sequence[str] = (), json: bool
     """Say which GPUs, drivers and systems some files run on, whoever built them. It runs none of them."""
     from gpuship.audit.check import check as examine
     from gpuship.compat.machines import parse_machine
-    from gpuship.host.machine import this_machine
 
-    report = examine(Path(path), [this_machine() if spec == "this" else parse_machine(spec) for spec in machine])
+    report = examine(Path(path), [_this_machine() if spec == "this" else parse_machine(spec) for spec in machine])
     has_errors = any(finding.severity == "error" for finding in report.findings)
     return Reply(report, lambda: _show_check(terminal, report), int(has_errors))
 
@@ -54,6 +55,12 @@ def install(
         raise InputError("Both --from and --into are needed.", "Run `gpuship install --from STORE/NAME --into DIR`.")
     installed = run(from_, Path(into), version, channel, machine, key, require_gpu=require_gpu)
     return Reply(installed, lambda: terminal.say(summary(installed)))
+
+
+def _this_machine() -> "Machine":
+    from gpuship.host.machine import this_machine
+
+    return this_machine()
 
 
 def _show_check(terminal: Terminal, report: "CheckReport") -> None:

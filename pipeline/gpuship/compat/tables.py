@@ -18,6 +18,7 @@ def data_text(file: str) -> str:
     return (pkgutil.get_data("gpuship.compat", f"data/{file}") or b"").decode()
 
 
+@functools.cache
 def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"\d+", version))
 

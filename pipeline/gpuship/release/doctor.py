@@ -43,9 +43,7 @@ def machine_abilities() -> Iterator[Ability]:
     yield Ability("system", True, f"{here.os} on {here.arch}, {here.cpu}{glibc}, {default_jobs()} jobs")
     yield Ability("toolchains", True, f"kept in {cache_home()}")
     gpus = ", ".join(gpu.name for gpu in here.gpus or ()) + (f", driver {here.driver}" if here.driver else "")
-    yield Ability(
-        "GPU", bool(gpus), gpus or "none, so GPU tests are not run; run `gpuship smoke` on a machine with one"
-    )
+    yield Ability("GPU", bool(gpus), gpus or "for GPU tests, run `gpuship smoke` on a machine with one")
     adapters = ", ".join(name for _, _, name in GpuFinder().vulkan_adapters)
     yield Ability("Vulkan", bool(adapters), adapters or "for Vulkan tests: apt install mesa-vulkan-drivers")
     if here.os == "linux":

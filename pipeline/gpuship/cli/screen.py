@@ -1,0 +1,60 @@
+"""One output stream: styled on a terminal, plain and unwrapped in a pipe or log. Users' text is never markup."""
+
+import functools
+import io
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TextIO
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Cell = str | tuple[str, str]  # text, or text and its style
+
+
+class Screen:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.is_terminal = stream.isatty() or bool(os.environ.get("FORCE_COLOR"))
+        self.is_unicode = (stream.encoding or "").lower().startswith("utf")
+        if isinstance(stream, io.TextIOWrapper):  # a Windows console or pipe may have no code for a name
+            stream.reconfigure(errors="backslashreplace")
+
+    @functools.cached_property
+    def console(self) -> "Console":
+        from rich.console import Console
+
+        return Console(file=self._stream, highlight=False, markup=False)
+
+    def line(self, cells: Iterable[Cell]) -> None:
+        if self.is_terminal:
+            from rich.text import Text
+
+            self.console.print(Text.assemble(*cells), soft_wrap=True)
+        else:
+            print("".join(map(plain, cells)), file=self._stream, flush=True)
+
+    def table(self, headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
+        if self.is_terminal:
+            self._styled_table(headers, rows)
+            return
+        lines = [headers, *([plain(cell) for cell in row] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        for line in lines:
+            self.line(["  ".join(map(str.ljust, line, widths)).rstrip()])
+
+    def _styled_table(self, headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
+        from rich import box
+        from rich.table import Table
+        from rich.text import Text
+
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for index, header in enumerate(headers):
+            table.add_column(header, no_wrap=index == 0, overflow="fold")
+        for row in rows:
+            table.add_row(*(Text.assemble(cell) for cell in row))
+        self.console.print(table)
+
+
+def plain(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else cell[0]
