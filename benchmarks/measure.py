@@ -43,7 +43,7 @@ def peak_megabytes(command: Command, cwd: Path | None = None, field: str = "VmHW
 
 
 def report(what: str, figure: str) -> None:
-    print(f"{what:<52}{figure}", flush=True)
+    print(f"{what:<51} {figure}", flush=True)
 
 
 @contextmanager

@@ -159,6 +159,26 @@ def test_a_source_archive_is_checked_against_its_digest(project, tmp_path):
         assert "1 native" in project("smoke").stdout
 
 
+def test_a_source_from_the_package_index_is_pinned(project):
+    config = HEAD + "source: {pypi: six==1.16.0}\nparts: {app: {run: [cp, six.py, '{out}']}}"
+    project.write({"matrix.yaml": config})("release", "--version", "1")
+    assert names(project)[1] == ["six.py"]
+    assert "source: six==1.16.0" in json.loads((project / "gpuship.lock").read_text())["requests"]
+
+
+def test_downloaded_test_data_travels_and_is_not_shipped(project, tmp_path):
+    (tmp_path / "model.bin").write_text(tmp_path.name)
+    digest = hashlib.sha256(tmp_path.name.encode()).hexdigest()
+    with serving_folder(tmp_path) as url:
+        data = {"model": {"url": f"{url}/model.bin", "sha256": digest}}
+        test = {"run": ["{python}", "-c", "print(open(r'{data.model}').read())"], "expect": tmp_path.name, "data": data}
+        project.write({"matrix.yaml": HEAD + f"parts: {{app: {{}}}}\nsmoke: [{json.dumps(test)}]"})
+        project("bundle", "--save", "packs.tar")
+    shutil.rmtree(project / "dist")
+    project("publish", "--version", "1", "--load", "packs.tar", env={"GPUSHIP_CACHE": str(tmp_path / "empty")})
+    assert names(project)[1] == ["bin/app"]
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, "killed compiler"])
 def test_an_interrupted_build_is_not_taken_for_finished(project, tmp_path, stop):
     script(

@@ -208,7 +208,7 @@ def test_an_unusable_call_exits_2_and_does_nothing(project, arguments):
     assert not (project / "dist" / "store").exists()
 
 
-@pytest.mark.parametrize("arguments", ["plan --target", "plan --version --json", "plan --target nothing"])
+@pytest.mark.parametrize("arguments", ["plan --target", "plan --version --jsn", "plan --target nothing"])
 def test_invoke_refuses_a_missing_value_too(project, arguments):
     project.write({"tasks.py": (ROOT / "tasks.py").read_text()})
     assert "error: " in run(sys.executable, "-m", "invoke", *arguments.split(), cwd=project.folder, status=2).stderr

@@ -77,7 +77,7 @@ def flag_name(parameter: str) -> str:
 
 
 def _checked(given: dict[str, Any]) -> dict[str, Any]:
-    """An unset variable leaves an empty value, and invoke takes the next flag for a missing one."""
+    """An unset variable leaves an empty value, and invoke takes a mistyped flag for a missing one."""
     for name, value in given.items():
         values = value if isinstance(value, list) else [value]
         if any(isinstance(each, str) and (not each or each.startswith("--")) for each in values):

@@ -213,7 +213,7 @@ class Publish(Section):
 class Image(Section):
     """Runtime images of the Linux targets."""
 
-    repository: Annotated[str, f.shaped(r"[a-z0-9][a-z0-9._:/-]*", "a repository", "ghcr.io/acme/app")] = key(
+    repository: Annotated[str, f.shaped(r"[a-z0-9][a-z0-9._:/-]*", "a repository", "registry.example.com/app")] = key(
         "Images are tagged `REPOSITORY:VERSION-TARGET`.", ...
     )
     base: str | None = key("The base image. Default: `debian:12-slim`.")

@@ -54,8 +54,8 @@ class GpuFinder:
         return [line.split("\t")[1:] for line in result.output.splitlines() if line.startswith("adapter\t")]
 
     def _nvidia(self, target: Target) -> Device:
-        (gpus, driver), promise, kind = self._nvidia_gpus, target.supports, family(target.toolkit)
-        allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
+        allowed, promise, kind = os.environ.get("CUDA_VISIBLE_DEVICES"), target.supports, family(target.toolkit)
+        gpus, driver = ((), None) if allowed == "" else self._nvidia_gpus
         by_uuid = allowed is not None and allowed.startswith(("GPU-", "MIG-"))
         visible = {n: gpu for n, gpu in enumerate(gpus) if allowed is None or by_uuid or str(n) in allowed.split(",")}
         if not visible or driver is None:
