@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuship import events
-from gpuship.cli.command import Reply, command, whole_number
-from gpuship.cli.release_tasks import CONFIG, Text, load_plan
+from gpuship.cli.command import Reply, command
+from gpuship.cli.release_tasks import CONFIG, Text, load_plan, running
 from gpuship.cli.screen import Cell
 from gpuship.cli.terminal import Terminal
 from gpuship.errors import ReleaseError
@@ -71,16 +71,14 @@ def images(
 ) -> Reply:
     """Make and test a runtime image for each Linux target."""
     from gpuship.cli import reports
-    from gpuship.release import handover, imaging
-    from gpuship.release.run import open_run
+    from gpuship.release import imaging
     from gpuship.smoke.images import connect
 
     plan = load_plan(config, target, version)
     if builder:
         return _builder_image(terminal, plan, push=push)
     plan, client = imaging.imageable(plan), connect()
-    with open_run(plan, jobs=whole_number("--jobs", jobs, 1), may_build=not load) as run:
-        handover.load(plan, map(Path, load))
+    with running(plan, jobs, load) as run:
         outcomes = run.through(("bundle", "audit"))
         reports.show_problems(terminal, outcomes)
         if not all(outcome.ok for outcome in outcomes):

@@ -1,6 +1,7 @@
 """The stages of a release. Each also does whatever earlier work it lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from gpuship.publish.publisher import Published
     from gpuship.records.plan import Plan
     from gpuship.release.outcome import Outcome
+    from gpuship.release.run import Run
 
 Text = str | None
 CONFIG = "matrix.yaml"
@@ -24,6 +26,17 @@ def load_plan(config: str, target: Sequence[str] = (), version: Text = None, to:
     from gpuship.matrix.planner import make_plan
 
     return make_plan(Path(config), version=version, targets=target, to=to)
+
+
+@contextmanager
+def running(made: "Plan", jobs: Text, load: Sequence[str] = ()) -> Iterator["Run"]:
+    """A run as --jobs and --load ask for it."""
+    from gpuship.release import handover
+    from gpuship.release.run import open_run
+
+    with open_run(made, jobs=whole_number("--jobs", jobs, 1), may_build=not load) as run:
+        handover.load(made, map(Path, load))
+        yield run
 
 
 @command
@@ -144,14 +157,11 @@ def release(
     dry_run: bool = False,
 ) -> Reply:
     """Build, bundle, audit and smoke-test every target, and publish if all of that held."""
-    from gpuship.release import handover
     from gpuship.release.publishing import check_publishable, publish_outcomes
-    from gpuship.release.run import open_run
 
     made = load_plan(config, target, version, to)
     check_publishable(made, partial=partial, dry_run=dry_run)
-    with open_run(made, jobs=whole_number("--jobs", jobs, 1), may_build=not load) as run:
-        handover.load(made, map(Path, load))
+    with running(made, jobs, load) as run:
         outcomes = run.through(("bundle", "audit", "smoke"))
         if not all(outcome.ok for outcome in outcomes):
             return _reply(terminal, made, outcomes, error=ReleaseError("Nothing was published."))
@@ -162,24 +172,19 @@ def release(
 
 
 def _outcomes(made: "Plan", stages: Sequence[str], jobs: Text, load: Sequence[str]) -> list["Outcome"]:
-    from gpuship.release import handover
-    from gpuship.release.run import open_run
-
-    with open_run(made, jobs=whole_number("--jobs", jobs, 1), may_build=not load) as run:
-        handover.load(made, map(Path, load))
+    with running(made, jobs, load) as run:
         return run.through(stages)
 
 
 def _make_parts(terminal: Terminal, made: "Plan", stage: str, ids: Sequence[str], jobs: Text, save: Text) -> Reply:
     from gpuship.release import handover
-    from gpuship.release.run import open_run
 
     known = {part.id: part for part in made.parts}
     for id in (id for id in ids if id not in known):
         raise InputError(f"--part {id} is not a part build of {made.config}.", nearest(id, known))
     parts = [known[id] for id in ids] or list(made.parts)
     if ids:
-        with open_run(made, jobs=whole_number("--jobs", jobs, 1)) as run:
+        with running(made, jobs) as run:
             errors = run.only_parts(parts, stage)
         for error in errors:
             terminal.error(error)

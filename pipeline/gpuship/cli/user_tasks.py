@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuship.cli.command import Reply, command
+from gpuship.cli.release_tasks import Text
 from gpuship.cli.screen import Cell
 from gpuship.cli.terminal import Terminal
 from gpuship.errors import InputError
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from gpuship.audit.check import CheckReport
     from gpuship.records.machine import Machine
 
-Text = str | None
 _VERDICTS = {
     "native": ("native", "green"),
     "jit": ("JIT", "yellow"),

@@ -24,7 +24,6 @@ from gpuship.toolchains.toolbox import Toolbox
 from gpuship.toolchains.toolchain import Request
 
 T = TypeVar("T")
-_BUNDLING = ("what is shipped", "the signing key")
 
 
 class Parts:
@@ -72,7 +71,8 @@ class Parts:
 
             with self._budget.slot(), events.step("bundle", part.id, why):
                 now = replace(now, packs=bundle(part, toolchain, self._signer(part), workspace))
-        now = replace(now, packs=before.packs) if before and not why else now
+        elif before:
+            now = replace(now, packs=before.packs)
         write_atomically(record_path(self._plan, part.id), codec.dumps(now))
         return now
 
@@ -129,5 +129,5 @@ def record_path(plan: Plan, part_id: str) -> Path:
 def _bundle_inputs(record: Bundled) -> dict[str, str]:
     """A rebuild that gives the same files is not bundled again."""
     inputs = {**record.inputs, **record.local_inputs}
-    kept = (*_BUNDLING, "the toolchain", "gpuship's version")
+    kept = ("what is shipped", "the signing key", "the toolchain", "gpuship's version")
     return {"what was built": record.tree} | {name: inputs.get(name, "") for name in kept}

@@ -4,11 +4,9 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from subprocess import Popen
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 from gpuship.errors import SmokeError
 from gpuship.host import process
@@ -65,10 +63,8 @@ class Container(Runner):
             with suppress(docker.errors.NotFound):
                 container.remove(force=True, v=True)
 
-    @contextmanager
-    def started(self, launch: Launch, output: IO[bytes]) -> Iterator[Popen[bytes]]:
+    def started(self, launch: Launch, output: IO[bytes]) -> NoReturn:
         raise NotRunError("a container with no network cannot serve")
-        yield
 
     def crash(self, result: process.Result) -> str | None:
         status = 128 - result.status if result.status in _SIGNALLED else result.status
