@@ -51,6 +51,10 @@ class NotFoundError(DownloadError):
     """The server has no such file."""
 
 
+class WrongDigestError(DownloadError):
+    """The file arrived whole, and is not the one that was asked for."""
+
+
 class BuildError(GpushipError):
     """A part did not build."""
 

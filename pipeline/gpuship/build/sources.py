@@ -6,6 +6,7 @@ import re
 import shutil
 import threading
 import urllib.parse
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,6 +69,7 @@ class Sources:
     def __init__(self, plan: Plan, lock: Lock) -> None:
         self._plan, self._lock = plan, lock
         self._trees: dict[Source, SourceTree] = {}
+        self._absent: set[Source] = set()
         self._mutex = threading.Lock()
         root = plan.config.parent
         others = [plan.publish.to, plan.cache or plan.workspace.dist]
@@ -78,7 +80,27 @@ class Sources:
         """Needs no download. None where the folder did not travel to this machine."""
         if source.folder is None:
             return codec.digest(source)
-        return self.tree(source).digest if self._folder(source.folder).is_dir() else None
+        if source in self._absent or not self._folder(source.folder).is_dir():
+            return None
+        return self.tree(source).digest
+
+    def top_names(self, source: Source) -> tuple[str, ...]:
+        """What shows that a source folder is on a machine. Tests' data does not, since it may be brought alone."""
+        if source.folder is None:
+            return ()
+        tree = self.tree(source)
+        tests = [test for planned in self._plan.targets for test in planned.tests]
+        data = [self._folder(file.path) for test in tests for file in test.data.values() if file.path]
+        names = {name.partition("/")[0] for name in tree.files}
+        return tuple(sorted(name for name in names if not any(d.is_relative_to(tree.folder / name) for d in data)))
+
+    def note_if_absent(self, source: Source, top_names: Sequence[str]) -> None:
+        """The default source is the config's folder, which exists even where only the config was brought."""
+        if source.folder is None or not top_names:
+            return
+        folder = self._folder(source.folder)
+        if not any((folder / name).exists() for name in top_names):
+            self._absent.add(source)
 
     def tree(self, source: Source) -> SourceTree:
         with self._mutex:

@@ -8,8 +8,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 
+def is_running() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def defused(text: str) -> str:
+    """The runner obeys `::command::` at the start of a line, and `##[command]` anywhere in one."""
+    if not is_running():
+        return text
+    text = re.sub(r"((?:^|[\r\n])\s*:)(?=:)", r"\1 ", text)
+    return text.replace("##[", "## [")
+
+
+def defused_json(document: str) -> str:
+    """The same document to any JSON reader. None of its lines can start with a colon."""
+    return document.replace("##[", "#\\u0023[")
+
+
 def annotate(severity: str, title: str, message: str) -> None:
-    if os.environ.get("GITHUB_ACTIONS") == "true":
+    if is_running():
         title = _escaped(f"gpuship {title}".strip()).replace(":", "%3A").replace(",", "%2C")
         print(f"::{severity} title={title}::{_escaped(message.strip())}", file=sys.stderr)
 

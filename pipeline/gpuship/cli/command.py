@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuship import events
+from gpuship.cli import actions
 from gpuship.cli.terminal import Terminal
 from gpuship.errors import GpushipError, InputError, from_os_error
 from gpuship.records import codec
@@ -105,7 +106,7 @@ def _run(work: Callable[[], Reply], terminal: Terminal) -> int:
         terminal.error(GpushipError("Interrupted.", "Run it again to go on from the last finished step."))
         return _INTERRUPTED
     if terminal.json:
-        print(json.dumps(codec.to_json(reply.document), indent=2))
+        print(actions.defused_json(json.dumps(codec.to_json(reply.document), indent=2)))
     else:
         reply.show()
     return reply.status

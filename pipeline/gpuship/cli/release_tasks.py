@@ -134,7 +134,7 @@ def smoke(
     outcomes = _outcomes(made, ("bundle", "smoke"), jobs, load)
     if save:
         handover.save_results(made, Path(save))
-    ran = any(each.passed for outcome in outcomes for each in outcome.evidence or ())
+    ran = any(each.passed and not each.automatic for outcome in outcomes for each in outcome.evidence or ())
     idle = ReleaseError(
         "No test ran at all.", "Add `smoke` tests, and see `gpuship doctor` for what this machine lacks."
     )

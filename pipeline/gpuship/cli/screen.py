@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
+from gpuship.cli.actions import defused
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -30,9 +32,9 @@ class Screen:
         if self.is_terminal:
             from rich.text import Text
 
-            self.console.print(Text.assemble(*cells), soft_wrap=True)
+            self.console.print(Text.assemble(*map(_defused, cells)), soft_wrap=True)
         else:
-            print("".join(map(plain, cells)), file=self._stream, flush=True)
+            print(defused("".join(map(plain, cells))), file=self._stream, flush=True)
 
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
         if self.is_terminal:
@@ -52,8 +54,15 @@ class Screen:
         for index, header in enumerate(headers):
             table.add_column(header, no_wrap=index == 0, overflow="fold")
         for row in rows:
-            table.add_row(*(Text.assemble(cell) for cell in row))
+            table.add_row(*(Text.assemble(_defused(cell)) for cell in row))
         self.console.print(table)
+
+
+def _defused(cell: Cell) -> Cell:
+    if isinstance(cell, str):
+        return defused(cell)
+    text, style = cell
+    return defused(text), style
 
 
 def plain(cell: Cell) -> str:

@@ -16,6 +16,7 @@ FINDINGS = {
     "library-from-dependency": (
         "A library is left to a wheel's dependency, or by `provides` to the machine (a warning)."
     ),
+    "library-does-not-load": "A library was refused by the loader, or crashed, when `smoke` loaded it.",
     "dll-not-searched": "A backend's DLLs lie beside it, where plain `LoadLibrary` does not look (a warning).",
     "symbol-missing": "The library that would be loaded lacks a function or symbol version.",
     "driver-bundled": "The GPU driver's library, or the Vulkan loader, is in the release.",

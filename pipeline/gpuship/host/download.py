@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from gpuship import events
-from gpuship.errors import DownloadError, NotFoundError
+from gpuship.errors import DownloadError, NotFoundError, WrongDigestError
 from gpuship.host.files import cache_home, locked, sha256_file
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ def cached_download(url: Callable[[], str], sha256: str, name: str, size: int | 
             found = _fetch(address, partial, name, size)
         if found != sha256:
             partial.unlink()
-            raise DownloadError(
+            raise WrongDigestError(
                 f"{address} has the SHA-256 {found}, not {sha256}.",
                 "The file is corrupt or was replaced. Check the digest, or tell its publisher.",
             )

@@ -185,6 +185,7 @@ class TestKeys(Section):
     )
     compare: Compare | None = key("For a `gpu: true` test.")
     serve: Serve | None = key("A server for the test.")
+    bare: bool = key("`false`: run on the host as it is, for a test that needs the host's own programs.", True)
     images: Many[str] = key("Container images to run the test in as well, with no network.", [], alias="in")
 
 

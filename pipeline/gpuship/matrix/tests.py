@@ -56,6 +56,7 @@ def _resolve(keys: TestKeys, parts: Sequence[str], values: Mapping[str, str]) ->
         compare=_compare(compare, words(compare.run)) if compare else None,
         serve=Serve(words(serve.run), serve.ready) if serve else None,
         images=words(keys.images),
+        bare=keys.bare,
     )
 
 

@@ -46,6 +46,7 @@ class SmokeTest:
     compare: Compare | None = None
     serve: Serve | None = None
     images: tuple[str, ...] = ()  # the config's `in`
+    bare: bool = True
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Evidence:
     driver: str | None = None
     speedup: float | None = None
     test_digest: str = ""  # of the test's definition and data
+    automatic: bool = False  # gpuship added this run: its failure stops a release, and its pass satisfies nothing
 
     @property
     def failed(self) -> bool:

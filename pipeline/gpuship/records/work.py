@@ -26,6 +26,7 @@ class Bundled:
     builder: str
     pinned: Mapping[str, str] = field(default_factory=dict)  # a request in gpuship.lock: the digest of its pins
     toolchains: Mapping[str, str] = field(default_factory=dict)  # tool: version
+    source_names: tuple[str, ...] = ()  # at the top of its source; a machine with none of them lacks that source
 
 
 def explain(before: Mapping[str, str] | None, now: Mapping[str, str]) -> str:

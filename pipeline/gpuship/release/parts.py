@@ -35,6 +35,8 @@ class Parts:
 
     def check_possible(self, parts: Sequence[PartBuild]) -> None:
         """A compiler that is missing or does not fit is said before any build."""
+        for part in parts:
+            self._look_for_source(part)
         for part in parts if self._may_build else ():
             before = self._record(part)
             if before is None or self._why_changed(part, before):
@@ -52,6 +54,21 @@ class Parts:
     def bundled(self, part: PartBuild) -> Bundled:
         return self._once("bundle", part.id, lambda: self._bundle(part))
 
+    def is_from_elsewhere(self, part: PartBuild) -> bool:
+        """Whether its packs were brought here, so that this machine cannot make them again."""
+        before = self._record(part)
+        return before is not None and not self._could_rebuild(part, before)
+
+    def _could_rebuild(self, part: PartBuild, before: Bundled) -> bool:
+        has_source = self._builder.sources.digest(part.recipe.source) is not None
+        is_ours = before.builder == machine_id() or self._plan.workspace.part(part.id).is_dir()
+        return is_ours and self._may_build and has_source
+
+    def _look_for_source(self, part: PartBuild) -> None:
+        before = self._record(part)
+        if before and not self._plan.workspace.part(part.id).is_dir():
+            self._builder.sources.note_if_absent(part.recipe.source, before.source_names)
+
     def _bundle(self, part: PartBuild) -> Bundled:
         workspace, before = self._plan.workspace, self._record(part)
         why = self._why_stale(part, before)
@@ -66,6 +83,7 @@ class Parts:
         now = Bundled(
             inputs, local, tree, (), toolchain.compiler, machine_id(create=True), pinned(toolchain), toolchain.versions
         )
+        now = replace(now, source_names=self._builder.sources.top_names(part.recipe.source))
         if why := explain(_bundle_inputs(before) if before else None, _bundle_inputs(now)):
             from gpuship.bundle.bundler import bundle
 
@@ -82,9 +100,7 @@ class Parts:
             return "it has not run yet"
         if why := self._why_changed(part, before):
             return why
-        has_source = self._builder.sources.digest(part.recipe.source) is not None
-        is_ours = before.builder == machine_id() or self._plan.workspace.part(part.id).is_dir()
-        if is_ours and self._may_build and has_source:
+        if self._could_rebuild(part, before):
             return explain(before.local_inputs, self._local_inputs(part))
         locked = {request: self._toolbox.lock.get(request) for request in before.pinned}
         repinned = any(pins and codec.digest(pins) != before.pinned[request] for request, pins in locked.items())

@@ -1,5 +1,6 @@
 """Decides which runs a target's tests get on this machine, and skips those that have passed."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -26,7 +27,7 @@ from gpuship.smoke.trial import FailedError, Trial
 from gpuship.smoke.wine import Wine, find_wine
 from gpuship.toolchains.toolbox import Toolbox
 
-AWKWARD_FOLDER = "Ünï code 模型"
+AWKWARD_FOLDER = os.fsdecode("Ünï code 模型".encode())  # the same bytes in any locale
 
 
 class Tester:
