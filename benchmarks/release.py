@@ -20,10 +20,10 @@ from gpuship.build import cmake
 from gpuship.build.builder import Builder
 from gpuship.build.job import Job
 from gpuship.build.sources import Sources
-from gpuship.host.budget import Budget
 from gpuship.matrix.planner import make_plan
 from gpuship.toolchains.lock import Lock
 from gpuship.toolchains.toolbox import Toolbox
+from gpuship.work.budget import Budget
 
 PROJECTS = {"sample": ROOT / "matrix.yaml", "llama-cpp": ROOT / "examples/llama-cpp/matrix.yaml"}
 RUNTIMES = {"sample": ["cudart"], "llama-cpp": ["cudart", "cublas", "cublasLt"]}

@@ -11,7 +11,7 @@ import tarfile
 
 import pytest
 
-from gpuship.host.budget import jobs_for
+from gpuship.work.budget import jobs_for
 from kit.project import CONFIG, CUDA_CMAKE, HEAD, KERNEL, Project, unpack_plainly
 from kit.servers import serving_folder, wait_until
 from kit.tools import ROOT, conda, cuda, linux_tool, need, path_with, run, script

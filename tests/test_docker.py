@@ -9,8 +9,8 @@ import urllib.request
 import docker
 import pytest
 
-from gpuship.host import process
 from gpuship.toolchains.gcc import sysroot
+from gpuship.work import process
 from kit.project import CONFIG, HEAD, evidence_of
 from kit.servers import free_port, wait_until
 from kit.tools import TOOLBOX, cc, need

@@ -13,7 +13,20 @@ from kit.project import Project, sample
 from kit.tools import ROOT, TOOLBOX, cc, import_library, msvc_dll, run, visual_cpp_runtime
 
 pytestmark = pytest.mark.xdist_group("windows")
-NEEDS = ("invoke", "jinja2", "lz4", "pefile", "pydantic", "pyelftools", "pyyaml", "rich", "zlib-ng", "zstandard")
+NEEDS = (
+    "invoke",
+    "jinja2",
+    "lz4",
+    "packaging",
+    "pefile",
+    "psutil",
+    "pydantic",
+    "pyelftools",
+    "pyyaml",
+    "rich",
+    "zlib-ng",
+    "zstandard",
+)
 # Prints NAME.exe.reply, and logs its arguments and the toolset that it was given.
 STAND_IN = r"""
 #include <stdio.h>

@@ -6,7 +6,6 @@ import tarfile
 from dataclasses import replace
 
 from gpuship.compat.promise import planned_code
-from gpuship.host.packs import write_pack
 from gpuship.publish.publisher import publish
 from gpuship.records.audit import GpuCode
 from gpuship.records.manifest import FORMAT, Manifest, ReleasedTarget
@@ -15,6 +14,7 @@ from gpuship.records.smoke import Evidence
 from gpuship.records.target import Supports, pack_digests
 from gpuship.store import open_store
 from gpuship.store.product import Product
+from gpuship.work.packs import write_pack
 
 
 def target(toolkit="cpu", gpus="", driver=None, os="linux", packs=(), suffix="", ptx=True, **more):

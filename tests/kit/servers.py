@@ -14,7 +14,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from gpuship.host import process
+from gpuship.work import process
 from kit.tools import conda, need
 
 

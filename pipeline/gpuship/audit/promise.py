@@ -12,12 +12,12 @@ from gpuship.compat import libraries
 from gpuship.compat.machines import parse_machine
 from gpuship.compat.toolkits import family
 from gpuship.host.files import remove_tree
-from gpuship.host.packs import lay_out
 from gpuship.records.audit import AuditReport, Finding, Waiver
 from gpuship.records.machine import Machine
 from gpuship.records.plan import PlannedTarget
 from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack, without_parts
+from gpuship.work.packs import lay_out
 
 
 def audit(planned: PlannedTarget, packs: Sequence[Pack], allow: Sequence[Waiver], workspace: Workspace) -> AuditReport:

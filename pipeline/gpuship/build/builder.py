@@ -16,7 +16,6 @@ from gpuship.build.job import Job
 from gpuship.build.sources import Sources, SourceTree, is_cmake, named_cuda_libraries
 from gpuship.compat.libraries import family_of
 from gpuship.errors import BuildError
-from gpuship.host.budget import Budget
 from gpuship.host.digests import tree_digest
 from gpuship.host.files import fresh_folder, read_record, write_atomically
 from gpuship.records import codec
@@ -25,6 +24,7 @@ from gpuship.records.work import Built, explain
 from gpuship.toolchains.assemble import assemble, identity
 from gpuship.toolchains.toolbox import Toolbox
 from gpuship.toolchains.toolchain import Request, Toolchain
+from gpuship.work.budget import Budget
 
 
 class Builder:

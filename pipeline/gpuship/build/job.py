@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship.errors import BuildError
-from gpuship.host import process
-from gpuship.host.budget import Budget
 from gpuship.records.plan import PartBuild
 from gpuship.records.settings import Workspace
 from gpuship.records.text import fill
 from gpuship.toolchains.toolchain import Toolchain
+from gpuship.work import process
+from gpuship.work.budget import Budget
 
 _ERROR = re.compile(r"(?i)\berror\b[:\[ ]|undefined reference|fatal|No space left|Killed|\.go:\d+:")
 _EXCERPT_LINES = 25

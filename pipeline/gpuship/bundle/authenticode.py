@@ -11,12 +11,12 @@ from pathlib import Path
 from gpuship import events
 from gpuship.binaries.read import read_binary
 from gpuship.errors import BundleError, ConfigError
-from gpuship.host import process
 from gpuship.host.files import cache_home, locked, replacing, sha256_file
 from gpuship.host.secrets import is_pull_request, read_secret
 from gpuship.records import codec
 from gpuship.records.settings import Authenticode
 from gpuship.records.text import fill
+from gpuship.work import process
 
 
 class Signer:

@@ -16,12 +16,12 @@ from gpuship.compat import libraries
 from gpuship.errors import BundleError
 from gpuship.host.digests import walk
 from gpuship.host.files import fresh_folder, remove_tree, write_atomically
-from gpuship.host.packs import write_pack
 from gpuship.records.plan import PartBuild
 from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack
 from gpuship.records.text import glob_pattern
 from gpuship.toolchains.toolchain import Toolchain
+from gpuship.work.packs import write_pack
 
 
 def bundle(part: PartBuild, toolchain: Toolchain, signer: Signer | None, workspace: Workspace) -> tuple[Pack, ...]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from gpuship.binaries.facts import Binary
 from gpuship.binaries.loader import origin_folders
 from gpuship.errors import BundleError
-from gpuship.host import process
+from gpuship.work import process
 
 
 def strip(file: Path, binary: Binary, program: Path | None) -> None:

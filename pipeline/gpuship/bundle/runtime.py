@@ -11,13 +11,13 @@ from gpuship.bundle import patching
 from gpuship.bundle.closure import Library
 from gpuship.compat.toolkits import toolkit_version
 from gpuship.host.files import fresh_folder, locked, read_record, remove_tree, write_atomically
-from gpuship.host.packs import is_present, write_pack
 from gpuship.records import codec
 from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack
 from gpuship.toolchains.licences import licence_files
 from gpuship.toolchains.toolchain import Toolchain
 from gpuship.version import __version__
+from gpuship.work.packs import is_present, write_pack
 
 # Visual Studio keeps no licence text beside these files.
 _NOTICES = {

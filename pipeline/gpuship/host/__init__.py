@@ -1,1 +1,1 @@
-"""This machine: its processes, files and hardware. Standard library only."""
+"""This machine: its files, downloads and hardware. Standard library only."""

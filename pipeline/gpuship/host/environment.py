@@ -1,10 +1,10 @@
 """The little of this process's environment that a child may see."""
 
 import os
-import sys
 from collections.abc import Iterable
 
-_WINDOWS = ("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "PROGRAMDATA", "PROCESSOR_ARCHITECTURE")
+from gpuship.host.native import native
+
 _USER = ("HOME", "USER", "TMPDIR", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "PROGRAMFILES(X86)")
 _NETWORK = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO", "GOPROXY")
 
@@ -15,11 +15,8 @@ def inherited(names: Iterable[str]) -> dict[str, str]:
 
 
 def for_tests() -> dict[str, str]:
-    if sys.platform == "win32":
-        root = os.environ["SYSTEMROOT"]
-        return inherited(_WINDOWS) | {"PATH": rf"{root}\System32;{root}"}
-    return {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+    return inherited(native.SYSTEM_VARIABLES) | native.bare_environment()
 
 
 def for_builds() -> dict[str, str]:
-    return inherited((*_WINDOWS, *_USER, *_NETWORK, "PATH")) | {"LC_ALL": "C.UTF-8", "TZ": "UTC"}
+    return inherited((*native.SYSTEM_VARIABLES, *_USER, *_NETWORK, "PATH")) | {"LC_ALL": "C.UTF-8", "TZ": "UTC"}

@@ -4,15 +4,15 @@ import hashlib
 import os
 import shutil
 import stat
-import sys
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from gpuship import events
+from gpuship.host.native import native
 from gpuship.records import codec
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ def cache_home() -> Path:
     """Toolchains, downloads and compile results, shared by all of a user's projects."""
     if chosen := os.environ.get("GPUSHIP_CACHE"):
         return Path(chosen).absolute()
-    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    base = os.environ.get(native.CACHE_VARIABLE)
     return (Path(base) if base else Path.home() / ".cache") / "gpuship"
 
 
@@ -94,25 +94,9 @@ def locked(path: Path, waiting_for: str = "") -> Iterator[None]:
     """Excludes other threads and processes. The system lets go when the holder dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
-        if not _try_lock(file):
+        if not native.try_lock(file):
             if waiting_for:
                 events.note(f"Waiting for {waiting_for}.")
-            while not _try_lock(file):
+            while not native.try_lock(file):
                 time.sleep(0.05)
         yield
-
-
-def _try_lock(file: BinaryIO) -> bool:
-    if sys.platform == "win32":
-        import msvcrt
-
-        with suppress(OSError):  # which error means "taken" depends on the C runtime
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-            return True
-    else:
-        import fcntl
-
-        with suppress(BlockingIOError):
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-    return False

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from gpuship.host import process
 from gpuship.records.text import check_version
+from gpuship.work import process
 
 
 def release_version(folder: Path, given: str | None) -> str:

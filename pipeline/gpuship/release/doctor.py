@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from gpuship.errors import GpushipError
-from gpuship.host.budget import default_jobs
 from gpuship.host.files import cache_home
 from gpuship.host.machine import this_machine
 from gpuship.records.plan import PartBuild, Plan, PlannedTarget
@@ -21,6 +20,7 @@ from gpuship.toolchains.assemble import check_possible
 from gpuship.toolchains.lock import Lock
 from gpuship.toolchains.toolbox import Toolbox
 from gpuship.toolchains.toolchain import Request
+from gpuship.work.budget import default_jobs
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,15 @@ from gpuship.build.builder import Builder
 from gpuship.build.inputs import portable_inputs
 from gpuship.bundle.authenticode import Signer, signer_for
 from gpuship.errors import InputError
-from gpuship.host.budget import Budget
 from gpuship.host.files import machine_id, read_record, write_atomically
-from gpuship.host.packs import is_present
 from gpuship.records import codec
 from gpuship.records.plan import PartBuild, Plan
 from gpuship.records.work import Built, Bundled, explain
 from gpuship.toolchains.assemble import check_possible, pinned
 from gpuship.toolchains.toolbox import Toolbox
 from gpuship.toolchains.toolchain import Request
+from gpuship.work.budget import Budget
+from gpuship.work.packs import is_present
 
 T = TypeVar("T")
 

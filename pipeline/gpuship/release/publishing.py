@@ -6,7 +6,6 @@ from gpuship import events
 from gpuship.archives.pack import listing
 from gpuship.errors import InputError
 from gpuship.host.files import fresh_folder, read_record, remove_tree, write_atomically
-from gpuship.host.packs import is_present, lay_out, write_pack
 from gpuship.host.secrets import read_secret
 from gpuship.matrix.version import source_commit
 from gpuship.publish.publisher import Published, archive_path, publish
@@ -15,6 +14,7 @@ from gpuship.records.manifest import FORMAT, Manifest
 from gpuship.records.plan import Plan
 from gpuship.records.target import Pack, pack_digests
 from gpuship.release.outcome import Outcome
+from gpuship.work.packs import is_present, lay_out, write_pack
 
 
 def check_publishable(plan: Plan, *, partial: bool, dry_run: bool) -> None:

@@ -9,8 +9,6 @@ from functools import partial
 
 from gpuship import events
 from gpuship.errors import GpushipError, from_os_error
-from gpuship.host import process
-from gpuship.host.budget import Budget, default_jobs
 from gpuship.host.files import locked, read_record, write_atomically
 from gpuship.records import codec
 from gpuship.records.audit import AuditReport
@@ -25,6 +23,8 @@ from gpuship.smoke.tester import Tester
 from gpuship.toolchains.lock import Lock
 from gpuship.toolchains.toolbox import Toolbox
 from gpuship.version import __version__
+from gpuship.work import process
+from gpuship.work.budget import Budget, default_jobs
 
 
 @dataclass(frozen=True)

@@ -9,23 +9,19 @@ from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from gpuship.errors import SmokeError
-from gpuship.host import process
 from gpuship.smoke.runner import Launch, NotRunError, Runner
+from gpuship.work import process
+from gpuship.work.docker import DockerUnusableError, connect
 
 _SIGNALLED = range(129, 160)
 _LABEL = "dev.gpuship.smoke"
 
 
 def docker_client() -> Any:
-    import docker
-
     try:
-        client = docker.from_env(timeout=600)
-        if client.info()["OSType"] == "linux":
-            return client
-    except (docker.errors.DockerException, OSError) as error:
-        raise NotRunError("no Docker daemon answers") from error
-    raise NotRunError("this Docker daemon does not run Linux containers")
+        return connect()
+    except DockerUnusableError as error:
+        raise NotRunError(error.reason) from error
 
 
 class Container(Runner):

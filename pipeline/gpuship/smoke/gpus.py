@@ -9,11 +9,12 @@ from pathlib import Path
 
 from gpuship.compat import cuda
 from gpuship.compat.toolkits import family
-from gpuship.host import environment, machine, process
+from gpuship.host import environment, machine
 from gpuship.records.audit import GpuImage
 from gpuship.records.machine import Gpu
 from gpuship.records.target import Target
 from gpuship.smoke.runner import NotRunError
+from gpuship.work import process
 
 DRIVER_LIBRARIES = ("libcuda.so.1", "libvulkan.so.1", "libGLX_nvidia.so.0")
 _SOFTWARE = "4"  # VK_PHYSICAL_DEVICE_TYPE_CPU

@@ -13,12 +13,12 @@ from typing import Any
 from gpuship.compat.toolkits import family, toolkit_version
 from gpuship.errors import SmokeError, ToolchainError
 from gpuship.host.files import remove_tree
-from gpuship.host.packs import lay_out
 from gpuship.records.plan import Plan
 from gpuship.records.settings import ImageSettings
 from gpuship.records.target import Pack, Target
 from gpuship.smoke.containers import docker_client
 from gpuship.smoke.runner import NotRunError
+from gpuship.work.packs import lay_out
 
 ROOT = Path("/opt/app")
 DEFAULT_BASE = "debian:12-slim"

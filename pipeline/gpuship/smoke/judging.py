@@ -3,8 +3,8 @@
 import math
 import re
 
-from gpuship.host.process import Result
 from gpuship.records.smoke import Compare, SmokeTest
+from gpuship.work.process import Result
 
 _NUMBER = re.compile(r"(?<![\w.])[-+]?(?:nan|inf(?:inity)?)\b|[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 _SHOWN_LINES = 12

@@ -10,7 +10,8 @@ from pathlib import Path
 from subprocess import Popen
 from typing import IO
 
-from gpuship.host import environment, machine, process
+from gpuship.host import environment, machine
+from gpuship.work import process
 
 _NTSTATUS_ERROR = 0xC0000000
 

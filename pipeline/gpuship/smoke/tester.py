@@ -11,7 +11,6 @@ from gpuship import events
 from gpuship.compat import machines
 from gpuship.compat.toolkits import family
 from gpuship.host import machine
-from gpuship.host.packs import lay_out
 from gpuship.records.machine import Machine
 from gpuship.records.plan import PlannedTarget
 from gpuship.records.settings import Workspace
@@ -26,6 +25,7 @@ from gpuship.smoke.runner import NotRunError, Runner
 from gpuship.smoke.trial import FailedError, Trial
 from gpuship.smoke.wine import Wine, find_wine
 from gpuship.toolchains.toolbox import Toolbox
+from gpuship.work.packs import lay_out
 
 AWKWARD_FOLDER = os.fsdecode("Ünï code 模型".encode())  # the same bytes in any locale
 

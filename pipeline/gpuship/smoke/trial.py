@@ -16,13 +16,13 @@ from subprocess import Popen
 from gpuship.binaries.loader import Loader
 from gpuship.binaries.tree import Tree, folder_tree
 from gpuship.compat import libraries
-from gpuship.host import process
 from gpuship.host.files import fresh_folder
 from gpuship.records.smoke import SmokeTest
 from gpuship.records.target import Target
 from gpuship.records.text import fill
 from gpuship.smoke import gpus, judging
 from gpuship.smoke.runner import Launch, NotRunError, Runner, library_path
+from gpuship.work import process
 
 
 class FailedError(Exception):

@@ -14,11 +14,12 @@ from typing import IO
 
 from gpuship.compat import libraries
 from gpuship.errors import GpushipError, SmokeError
-from gpuship.host import environment, process
+from gpuship.host import environment
 from gpuship.host.files import cache_home
 from gpuship.records import codec
 from gpuship.smoke.runner import Launch, NotRunError, Runner
 from gpuship.toolchains.toolbox import Toolbox, made_once
+from gpuship.work import process
 
 # Wine's own copies of the Visual C++ runtime would hide a missing one.
 _NATIVE_ONLY = (

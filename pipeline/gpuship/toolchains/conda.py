@@ -13,10 +13,10 @@ from typing import Any
 
 from gpuship import events
 from gpuship.errors import DownloadError, ToolchainError
-from gpuship.host import process
 from gpuship.host.files import cache_home
 from gpuship.records import codec
 from gpuship.toolchains.lock import Pin
+from gpuship.work import process
 
 
 def solve(specs: Sequence[str], platform: str) -> tuple[Pin, ...]:

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from gpuship.host import process
+from gpuship.work import process
 
 _NAMES = ("EULA*", "LICENSE*", "License*", "COPYING*")
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from gpuship.compat.tables import numbers, table
 from gpuship.compat.toolkits import toolkit_version
 from gpuship.errors import ToolchainError
-from gpuship.host import process
 from gpuship.toolchains import nvcc
 from gpuship.toolchains.toolchain import Toolchain
+from gpuship.work import process
 
 _COMPONENT = "Microsoft.VisualStudio.Component.VC.Tools.x86.x64"
 _ARCH_FLAGS = {"x86-64-v3": "/arch:AVX2", "x86-64-v4": "/arch:AVX512"}

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpuship.errors import ToolchainError
-from gpuship.host import environment, process
+from gpuship.host import environment
 from gpuship.records.plan import Platform
 from gpuship.toolchains.toolbox import Prefix, Toolbox
+from gpuship.work import process
 
 
 @dataclass(frozen=True)

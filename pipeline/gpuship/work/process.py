@@ -1,23 +1,22 @@
 """Runs programs from argument lists, and ends them with all their children."""
 
 import os
-import signal
 import subprocess
-import sys
 import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from gpuship.work import process_tree
+
 Command = Sequence[str | Path]
 
 _KEPT_OUTPUT = 64 << 20  # the end of what a program printed
-_MARK = "GPUSHIP_PROCESS"  # a variable that a daemon keeps when it leaves its parent and session
-_running: dict[subprocess.Popen[bytes], str] = {}
+_running: dict[subprocess.Popen[bytes], str] = {}  # each with its mark
 _interrupted = threading.Event()
 
 
@@ -38,13 +37,16 @@ def run(
 def finish(
     start: Callable[[IO[bytes]], AbstractContextManager[subprocess.Popen[bytes]]], timeout: float | None
 ) -> Result:
+    """Starts a program with `start`, and waits until it ends or its time is up."""
+    timed_out = False
     # A file, not a pipe: a child that outlives its parent would hold a pipe open.
     with tempfile.TemporaryFile() as output:
-        with start(output) as process, suppress(subprocess.TimeoutExpired):
-            process.wait(timeout)
-            timeout = None
-        output.seek(max(0, output.seek(0, os.SEEK_END) - _KEPT_OUTPUT))
-        return Result(process.returncode, output.read().decode(errors="replace"), timed_out=timeout is not None)
+        with start(output) as process:
+            try:
+                process.wait(timeout)
+            except subprocess.TimeoutExpired:
+                timed_out = True
+        return Result(process.returncode, _end_of(output), timed_out)
 
 
 @contextmanager
@@ -53,17 +55,24 @@ def started(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Starts a program that writes to `output`. It and its children are ended when the block is left."""
     stop_if_interrupted()
+    if env is None:
+        env = os.environ
     mark = uuid.uuid4().hex
-    env = {**(os.environ if env is None else env), _MARK: mark}
     process = subprocess.Popen(
-        command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+        command,
+        cwd=cwd,
+        env={**env, process_tree.MARK_VARIABLE: mark},
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
     )
     _running[process] = mark
     try:
         stop_if_interrupted()
         yield process
     finally:
-        _kill_tree(process, mark)
+        process_tree.kill(process, mark)
         process.wait()
         del _running[process]
     stop_if_interrupted()
@@ -73,7 +82,7 @@ def interrupt() -> None:
     """After Ctrl-C: ends every running program, and raises KeyboardInterrupt in the threads that waited for them."""
     _interrupted.set()
     for process, mark in list(_running.items()):
-        _kill_tree(process, mark)
+        process_tree.kill(process, mark)
 
 
 def stop_if_interrupted() -> None:
@@ -81,27 +90,7 @@ def stop_if_interrupted() -> None:
         raise KeyboardInterrupt
 
 
-def _kill_tree(process: subprocess.Popen[bytes], mark: str) -> None:
-    if sys.platform == "win32":
-        if process.poll() is None:
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, check=False)
-            process.kill()
-    else:
-        for pid in _descendants(process.pid, mark.encode()):
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, signal.SIGKILL)
-
-
-def _descendants(leader: int, mark: bytes) -> set[int]:
-    """A process group is not enough: Ninja, Wine and daemons start their own."""
-    parents: dict[int, int] = {}
-    family: set[int] = set()
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError, ValueError):
-            _, parent, _, session = status.read_bytes().rpartition(b")")[2].split()[:4]
-            parents[int(status.parent.name)] = int(parent)
-            if int(session) == leader or mark in status.with_name("environ").read_bytes():
-                family.add(int(status.parent.name))
-    while children := {pid for pid, parent in parents.items() if parent in family} - family:
-        family |= children
-    return family
+def _end_of(output: IO[bytes]) -> str:
+    size = output.seek(0, os.SEEK_END)
+    output.seek(max(0, size - _KEPT_OUTPUT))
+    return output.read().decode(errors="replace")

@@ -1,0 +1,79 @@
+"""Linux as the OS that gpuship runs on. Reach it through `native`."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+assert sys.platform != "win32"
+
+import fcntl  # noqa: E402
+
+SYSTEM_VARIABLES: tuple[str, ...] = ()  # those that no program starts without
+OS_NAME = sys.platform
+CACHE_VARIABLE = "XDG_CACHE_HOME"
+NVIDIA_SMI_PATHS = ("nvidia-smi", "/usr/lib/wsl/lib/nvidia-smi")
+
+_CPU_FLAGS = {
+    "x86-64-v2": {"cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "ssse3"},
+    "x86-64-v3": {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe", "xsave"},
+    "x86-64-v4": {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
+}
+_GPUS_BY_PCI_VENDOR = {"0x1002": "AMD GPU", "0x8086": "Intel GPU", "0x10de": "NVIDIA GPU"}
+
+
+def arch_name() -> str:
+    return os.uname().machine
+
+
+def x86_level() -> str:
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    level = "x86-64"
+    for name, needed in _CPU_FLAGS.items():
+        if not needed <= flags:
+            break
+        level = name
+    return level
+
+
+def glibc() -> str | None:
+    """Version "0" stands for another C library, such as musl."""
+    import platform
+
+    name, version = platform.libc_ver()
+    return version if name == "glibc" else "0"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def vulkan_gpu_names(has_library: Callable[[str], bool]) -> list[str]:
+    names = []
+    for path in sorted(Path("/sys/class/drm").glob("renderD*/device/vendor")):
+        vendor_id = path.read_text().strip()
+        if vendor_id in _GPUS_BY_PCI_VENDOR:
+            names.append(_GPUS_BY_PCI_VENDOR[vendor_id])
+    if names and has_library("libvulkan.so.1"):
+        return names
+    return []
+
+
+def bare_environment() -> dict[str, str]:
+    """The variables that a program finds on a machine with nothing installed."""
+    return {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+
+
+def try_lock(file: BinaryIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def open_fifo(path: Path) -> int | None:
+    """Makes a named pipe, and opens both its ends as one descriptor."""
+    os.mkfifo(path)
+    return os.open(path, os.O_RDWR)

@@ -1,0 +1,78 @@
+"""Windows as the OS that gpuship runs on. Reach it through `native`."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+assert sys.platform == "win32"
+
+import msvcrt  # noqa: E402
+
+# Those that no program starts without.
+SYSTEM_VARIABLES = (
+    "SYSTEMROOT",
+    "SYSTEMDRIVE",
+    "WINDIR",
+    "COMSPEC",
+    "PATHEXT",
+    "PROGRAMDATA",
+    "PROCESSOR_ARCHITECTURE",
+)
+OS_NAME = "windows"
+CACHE_VARIABLE = "LOCALAPPDATA"
+NVIDIA_SMI_PATHS = ("nvidia-smi",)
+
+_PF_AVX2 = 40
+_PF_AVX512F = 41
+
+
+def arch_name() -> str:
+    return os.environ.get("PROCESSOR_ARCHITECTURE", "")
+
+
+def x86_level() -> str:
+    import ctypes
+
+    has_feature = ctypes.windll.kernel32.IsProcessorFeaturePresent
+    # Windows 10 before 2004 does not report SSE4.2, and every CPU that it supports has it.
+    if not has_feature(_PF_AVX2):
+        return "x86-64-v2"
+    if not has_feature(_PF_AVX512F):
+        return "x86-64-v3"
+    return "x86-64-v4"
+
+
+def glibc() -> str | None:
+    return None
+
+
+def usable_cores() -> int:
+    return os.cpu_count() or 1
+
+
+def vulkan_gpu_names(has_library: Callable[[str], bool]) -> list[str]:
+    # A GPU's driver installs the Vulkan loader.
+    if Path(os.environ["SYSTEMROOT"], "System32", "vulkan-1.dll").exists():
+        return ["a GPU with Vulkan"]
+    return []
+
+
+def bare_environment() -> dict[str, str]:
+    """The variables that a program finds on a machine with nothing installed."""
+    root = os.environ["SYSTEMROOT"]
+    return {"PATH": rf"{root}\System32;{root}"}
+
+
+def try_lock(file: BinaryIO) -> bool:
+    try:
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+    except OSError:  # which error means "taken" depends on the C runtime
+        return False
+    return True
+
+
+def open_fifo(path: Path) -> int | None:
+    """Windows has no named pipes of the kind that a GNU jobserver uses."""
+    return None
