@@ -3,6 +3,21 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import Enum
+
+
+class Stage(str, Enum):  # noqa: UP042 (the installer runs on Python 3.10)
+    BUILD = "build"
+    BUNDLE = "bundle"
+    AUDIT = "audit"
+    SMOKE = "smoke"
+    ARCHIVE = "archive"
+    IMAGE = "image"
+    PUSH = "push"
+    PUBLISH = "publish"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 @dataclass(frozen=True)
@@ -15,14 +30,14 @@ class Note:
 class Started:
     """A stage runs for a part or target. `why` says what changed since it last ran."""
 
-    stage: str
+    stage: Stage
     subject: str
     why: str
 
 
 @dataclass(frozen=True)
 class Finished:
-    stage: str
+    stage: Stage
     subject: str
     ok: bool | None  # None where it turned out that it cannot run here
 
@@ -70,7 +85,7 @@ class Ending:
 
 
 @contextmanager
-def step(stage: str, subject: str, why: str = "", skipped_by: type[Exception] | None = None) -> Iterator[Ending]:
+def step(stage: Stage, subject: str, why: str = "", skipped_by: type[Exception] | None = None) -> Iterator[Ending]:
     """The step fails if the block raises, or says so through the Ending."""
     emit(Started(stage, subject, why))
     ending = Ending()

@@ -60,7 +60,7 @@ class Builder:
         if before and not why and tree_digest(out) == before.tree:
             return before
         (folder / "built.json").unlink(missing_ok=True)
-        with events.step("build", part.id, why or "its output was changed"):
+        with events.step(events.Stage.BUILD, part.id, why or "its output was changed"):
             self._run(part, tree, inputs)
         built = Built(inputs, tree_digest(out))
         write_atomically(folder / "built.json", codec.dumps(built))

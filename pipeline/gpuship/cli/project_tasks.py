@@ -10,6 +10,7 @@ from gpuship.cli.release_tasks import CONFIG, Text, load_plan, running
 from gpuship.cli.screen import Cell
 from gpuship.cli.terminal import Terminal
 from gpuship.errors import ReleaseError
+from gpuship.events import Stage
 
 if TYPE_CHECKING:
     from gpuship.records.plan import Plan
@@ -79,7 +80,7 @@ def images(
         return _builder_image(terminal, plan, push=push)
     plan, client = imaging.imageable(plan), connect()
     with running(plan, jobs, load) as run:
-        outcomes = run.through(("bundle", "audit"))
+        outcomes = run.through((Stage.BUNDLE, Stage.AUDIT))
         reports.show_problems(terminal, outcomes)
         if not all(outcome.ok for outcome in outcomes):
             raise ReleaseError("No image was made.")
@@ -93,7 +94,7 @@ def _builder_image(terminal: Terminal, plan: "Plan", *, push: bool) -> Reply:
 
     tag = f"{plan.image.repository if plan.image else plan.name.lower()}:builder"
     client = docker.connect()
-    with events.step("image", tag):
+    with events.step(Stage.IMAGE, tag):
         docker.build_builder(client, plan.lock_file, tag, (plan.image and plan.image.base) or docker.DEFAULT_BASE)
         if push:
             docker.push(client, tag)

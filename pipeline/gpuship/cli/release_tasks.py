@@ -11,6 +11,7 @@ from gpuship.cli.command import Reply, command, error_json, whole_number
 from gpuship.cli.terminal import Terminal
 from gpuship.compat.tables import nearest
 from gpuship.errors import GpushipError, InputError, ReleaseError
+from gpuship.events import Stage
 
 if TYPE_CHECKING:
     from gpuship.publish.publisher import Published
@@ -76,7 +77,7 @@ def build(
     part: Sequence[str] = (),
 ) -> Reply:
     """Build every part."""
-    return _make_parts(terminal, load_plan(config, target, version, to), "build", part, jobs, None)
+    return _make_parts(terminal, load_plan(config, target, version, to), Stage.BUILD, part, jobs, None)
 
 
 @command
@@ -93,7 +94,7 @@ def bundle(
     save: Text = None,
 ) -> Reply:
     """Write each part's packs, with the libraries that a bare machine lacks."""
-    return _make_parts(terminal, load_plan(config, target, version, to), "bundle", part, jobs, save)
+    return _make_parts(terminal, load_plan(config, target, version, to), Stage.BUNDLE, part, jobs, save)
 
 
 @command
@@ -110,7 +111,7 @@ def audit(
 ) -> Reply:
     """Prove each target's promise from its packs."""
     made = load_plan(config, target, version, to)
-    return _reply(terminal, made, _outcomes(made, ("bundle", "audit"), jobs, load))
+    return _reply(terminal, made, _outcomes(made, (Stage.BUNDLE, Stage.AUDIT), jobs, load))
 
 
 @command
@@ -131,7 +132,7 @@ def smoke(
     from gpuship.release import handover
 
     made = load_plan(config, target, version, to)
-    outcomes = _outcomes(made, ("bundle", "smoke"), jobs, load)
+    outcomes = _outcomes(made, (Stage.BUNDLE, Stage.SMOKE), jobs, load)
     if save:
         handover.save_results(made, Path(save))
     ran = any(each.passed and not each.automatic for outcome in outcomes for each in outcome.evidence or ())
@@ -162,7 +163,7 @@ def release(
     made = load_plan(config, target, version, to)
     check_publishable(made, partial=partial, dry_run=dry_run)
     with running(made, jobs, load) as run:
-        outcomes = run.through(("bundle", "audit", "smoke"))
+        outcomes = run.through((Stage.BUNDLE, Stage.AUDIT, Stage.SMOKE))
         if not all(outcome.ok for outcome in outcomes):
             return _reply(terminal, made, outcomes, error=ReleaseError("Nothing was published."))
         try:
@@ -171,12 +172,12 @@ def release(
             return _reply(terminal, made, outcomes, error=error)
 
 
-def _outcomes(made: "Plan", stages: Sequence[str], jobs: Text, load: Sequence[str]) -> list["Outcome"]:
+def _outcomes(made: "Plan", stages: Sequence[Stage], jobs: Text, load: Sequence[str]) -> list["Outcome"]:
     with running(made, jobs, load) as run:
         return run.through(stages)
 
 
-def _make_parts(terminal: Terminal, made: "Plan", stage: str, ids: Sequence[str], jobs: Text, save: Text) -> Reply:
+def _make_parts(terminal: Terminal, made: "Plan", stage: Stage, ids: Sequence[str], jobs: Text, save: Text) -> Reply:
     from gpuship.release import handover
 
     known = {part.id: part for part in made.parts}

@@ -10,6 +10,7 @@ from gpuship import events
 from gpuship.cli import actions
 from gpuship.cli.screen import Cell, Screen
 from gpuship.errors import GpushipError
+from gpuship.events import Stage
 from gpuship.records.audit import Finding
 from gpuship.records.text import human_size
 
@@ -55,7 +56,7 @@ class Terminal:
                 self._err.line([("warning: ", "yellow") if event.warning else "", event.text])
             elif isinstance(event, events.Started):
                 self._begun[event.stage, event.subject] = time.monotonic(), event.why
-                self._show_bar(f"{event.stage} {event.subject}", announce=event.stage == "build")
+                self._show_bar(f"{event.stage} {event.subject}", announce=event.stage == Stage.BUILD)
             elif isinstance(event, events.Finished):
                 self._finished(event)
             else:

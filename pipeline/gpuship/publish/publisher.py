@@ -43,7 +43,7 @@ def publish(manifest: Manifest, settings: PublishSettings, workspace: Workspace,
         with holding(product.store, product.name, f"the publisher of {manifest.version}") as lease:
             work = publisher.survey()
             with events.step(
-                "publish", manifest.version, "the store lacks it" if work.is_new else "it adds to the store"
+                events.Stage.PUBLISH, manifest.version, "the store lacks it" if work.is_new else "it adds to the store"
             ):
                 publisher.carry_out(work, lease)
     address = f"{settings.url.rstrip('/')}/{product.key(manifest.version)}" if settings.url else None

@@ -48,7 +48,7 @@ def make_images(client: Any, run: Run, outcomes: Sequence[Outcome], *, push: boo
                 f"No test ran in {image.tag}, so nothing was pushed.", "Add a test, or use a GPU machine."
             )
         for image in built:
-            with events.step("push", image.tag):
+            with events.step(events.Stage.PUSH, image.tag):
                 images.push(client, image.tag)
     return built
 
@@ -56,7 +56,7 @@ def make_images(client: Any, run: Run, outcomes: Sequence[Outcome], *, push: boo
 def _make(client: Any, run: Run, settings: ImageSettings, outcome: Outcome) -> BuiltImage:
     plan, target = run.plan, outcome.planned.target
     tag = images.tag_of(settings, plan.version, target)
-    with events.step("image", tag):
+    with events.step(events.Stage.IMAGE, tag):
         id = images.build_runtime(client, plan, settings, target, outcome.packs, source_commit(plan.workspace.root))
         evidence = tuple(run.tester.in_image(outcome.planned, outcome.packs, Container(id, images.ROOT)))
         for failure in (each for each in evidence if each.failed):

@@ -87,7 +87,7 @@ class Parts:
         if why := explain(_bundle_inputs(before) if before else None, _bundle_inputs(now)):
             from gpuship.bundle.bundler import bundle
 
-            with self._budget.slot(), events.step("bundle", part.id, why):
+            with self._budget.slot(), events.step(events.Stage.BUNDLE, part.id, why):
                 now = replace(now, packs=bundle(part, toolchain, self._signer(part), workspace))
         elif before:
             now = replace(now, packs=before.packs)

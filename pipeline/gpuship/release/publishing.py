@@ -42,7 +42,7 @@ def _archive(plan: Plan, outcome: Outcome) -> Pack | None:
     record = folder / f"{codec.digest([name, pack_digests(outcome.packs)])[:16]}.json"
     archive = read_record(Pack, record)
     if archive is None or not is_present(archive, workspace):
-        with events.step("archive", target.id, "its packs or name changed"):
+        with events.step(events.Stage.ARCHIVE, target.id, "its packs or name changed"):
             tree = lay_out(outcome.packs, workspace, fresh_folder(folder) / "tree")
             archive = write_pack(listing(tree), name, target.os, workspace)
         remove_tree(tree)

@@ -9,6 +9,7 @@ from functools import partial
 
 from gpuship import events
 from gpuship.errors import GpushipError, from_os_error
+from gpuship.events import Stage
 from gpuship.host.files import locked, read_record, write_atomically
 from gpuship.records import codec
 from gpuship.records.audit import AuditReport
@@ -52,16 +53,16 @@ class Run:
         self._parts = Parts(plan, toolbox, budget, cleanup, may_build=may_build)
         self.tester = Tester(plan.workspace, toolbox, cleanup)
 
-    def only_parts(self, parts: Sequence[PartBuild], stage: str) -> list[GpushipError]:
+    def only_parts(self, parts: Sequence[PartBuild], stage: Stage) -> list[GpushipError]:
         errors: list[GpushipError] = []
         self._parts.check_possible(parts)
         _overlap([partial(_attempt, errors, partial(self._part_stage(stage), part)) for part in parts])
         return errors
 
-    def through(self, stages: Collection[str]) -> list[Outcome]:
-        """`stages` is "build" alone, or "bundle" with any of "audit" and "smoke"."""
+    def through(self, stages: Collection[Stage]) -> list[Outcome]:
+        """`stages` is BUILD alone, or BUNDLE with any of AUDIT and SMOKE."""
         outcomes = [Outcome(planned) for planned in self.plan.targets]
-        first = self._part_stage("bundle" if "bundle" in stages else "build")
+        first = self._part_stage(Stage.BUNDLE if Stage.BUNDLE in stages else Stage.BUILD)
         started = time.monotonic()
         self._parts.check_possible(self.plan.parts)
         _overlap(
@@ -75,26 +76,26 @@ class Run:
             outcome.seconds += time.monotonic() - begun
         return outcomes
 
-    def _part_stage(self, stage: str) -> Callable[[PartBuild], object]:
-        return self._parts.bundled if stage == "bundle" else self._parts.built
+    def _part_stage(self, stage: Stage) -> Callable[[PartBuild], object]:
+        return self._parts.bundled if stage == Stage.BUNDLE else self._parts.built
 
     def _target(
-        self, outcome: Outcome, first: Callable[[PartBuild], object], stages: Collection[str], started: float
+        self, outcome: Outcome, first: Callable[[PartBuild], object], stages: Collection[Stage], started: float
     ) -> None:
         for part in outcome.planned.parts:
             _attempt(outcome.errors, partial(first, part))
-        if "bundle" in stages and not outcome.errors:
+        if Stage.BUNDLE in stages and not outcome.errors:
             outcome.bundles = {part.name: self._parts.bundled(part) for part in outcome.planned.parts}
             _attempt(outcome.errors, partial(self._examine, outcome, stages))
         outcome.seconds = time.monotonic() - started
 
-    def _examine(self, outcome: Outcome, stages: Collection[str]) -> None:
+    def _examine(self, outcome: Outcome, stages: Collection[Stage]) -> None:
         with self._budget.slot():
-            if "audit" in stages:
+            if Stage.AUDIT in stages:
                 outcome.audit = self._audit(outcome)
-            if "smoke" in stages and outcome.ok:
+            if Stage.SMOKE in stages and outcome.ok:
                 self._smoke(outcome, on_gpu=False)
-        if set(stages) == {"bundle"}:
+        if set(stages) == {Stage.BUNDLE}:
             for file in (file for test in outcome.planned.tests for file in test.data.values()):
                 data.staged(file, self.plan.workspace)
 
@@ -117,7 +118,7 @@ class Run:
             return before.report
         from gpuship.audit.promise import audit
 
-        with events.step("audit", planned.target.id, why) as ending:
+        with events.step(Stage.AUDIT, planned.target.id, why) as ending:
             report = audit(planned, outcome.packs, self.plan.allow, workspace)
             ending.ok = not report.errors
         write_atomically(path, codec.dumps(_Audited(inputs, report)))

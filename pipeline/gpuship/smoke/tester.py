@@ -68,7 +68,9 @@ class Tester:
             runner, device, hoped = self._equip(target, test, extra, blank)
             if not _has_passed(hoped, ledger.valid):
                 subject = f"{target.id}: {test.name}" + (f" ({blank.room})" if blank.room else "")
-                with events.step("smoke", subject, ledger.why_again(test.name, blank.room), NotRunError) as ending:
+                with events.step(
+                    events.Stage.SMOKE, subject, ledger.why_again(test.name, blank.room), NotRunError
+                ) as ending:
                     evidence = self._attempt(target, test, packs, runner, device, hoped)
                     ending.ok = evidence.passed
                 ledger.record(evidence)
