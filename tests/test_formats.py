@@ -11,6 +11,9 @@ from gpuship.errors import StoreError
 from gpuship.publish import channels
 from gpuship.publish.gc import collect
 from gpuship.publish.verify import verify
+from gpuship.records import codec
+from gpuship.records.machine import Os
+from gpuship.records.manifest import parse_manifest
 from kit.releases import Releases
 
 
@@ -49,3 +52,28 @@ def test_readers_ignore_unknown_keys(old, tmp_path):
         path.read_text().replace('"id":', '"later": [{}], "id":').replace('"path":', '"mirror": 1, "path":')
     )
     assert gpuship.install(tmp_path / "store/app", tmp_path / "new", machine="gpu=none").version == "1.1"
+
+
+def test_a_target_of_a_later_gpuship_is_read_and_passed_over(old, tmp_path):
+    path = tmp_path / "store/app/1.1/manifest.json"
+    document = json.loads(path.read_text())
+    known = document["targets"][0]
+    later = known | {
+        "id": "haiku-riscv64-rocm-7",
+        "os": "haiku",
+        "arch": "riscv64",
+        "toolkit": "rocm-7",
+        "compilers": {"app": "hipcc"},
+        "packs": [pack | {"kind": "firmware"} for pack in known["packs"]],
+        "evidence": [{"test": "runs", "kind": "remote", "passed": True, "packs": []}],
+        "gpu_code": {"groups": [[{"kind": "hsaco", "arch": "gfx942", "compression": "brotli"}]]},
+    }
+    document["targets"].insert(0, later)
+    path.write_text(json.dumps(document))
+
+    first, second, *_ = parse_manifest(path.read_bytes(), "the manifest").targets
+    assert (first.os, first.packs[0].kind, first.evidence[0].kind) == ("haiku", "firmware", "remote")
+    assert second.os is Os(known["os"])
+    assert codec.to_json(first)["packs"] == later["packs"]
+    installed = gpuship.install(tmp_path / "store/app", tmp_path / "new", machine="os=linux,arch=x86_64,gpu=none")
+    assert installed.target == "linux-x86_64-cpu"

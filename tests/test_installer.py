@@ -11,10 +11,10 @@ from dataclasses import replace
 import pytest
 
 import gpuship
-from gpuship.compat.machines import parse_machine
+from gpuship.compat.machines import parse_gpu, parse_machine
 from gpuship.errors import InstallError
 from gpuship.installer.choice import choose
-from gpuship.records.machine import Gpu
+from gpuship.records.machine import Glibc, Gpu, Machine, Vendor
 from gpuship.records.manifest import Manifest
 from gpuship.records.target import Pack
 from kit.releases import Releases, tar_of, target
@@ -30,6 +30,7 @@ TARGETS = tuple(
         target("cuda-13.0", "7.5 8.0 9.0 12.0", "580", os),
     )
 )
+H100 = parse_gpu("H100", "580")
 
 
 def choice(spec, targets=TARGETS, gpus=None, has_library=lambda name: True, require_gpu=False):
@@ -74,16 +75,22 @@ def test_a_machine_that_nothing_serves(spec, words):
         choice(spec)
 
 
+def test_a_machine_with_another_c_library_gets_no_glibc_build():
+    alpine = Machine("linux", "x86_64", gpus=(), glibc=Glibc.ABSENT)
+    with pytest.raises(InstallError, match=r"needs glibc 2\.28"):
+        choose(Manifest(1, "app", "1", TARGETS), alpine, lambda name: True, require_gpu=False)
+
+
 def test_two_different_gpus_get_the_build_that_serves_both():
-    assert choice("driver=580", gpus=(Gpu("9.0", "H100"), Gpu("6.1", "GTX 1080"))).target.toolkit == "cuda-12.8"
-    assert "but not for GTX 980" in choice("driver=580", gpus=(Gpu("9.0", "H100"), Gpu("5.2", "GTX 980"))).reason
+    assert choice("os=linux", gpus=(H100, parse_gpu("GTX 1080", "580"))).target.toolkit == "cuda-12.8"
+    assert "but not for GTX 980" in choice("os=linux", gpus=(H100, parse_gpu("GTX 980", "580"))).reason
 
 
 def test_vulkan_serves_a_gpu_that_cuda_does_not_and_later_toolkits_are_passed_over():
     targets = (*TARGETS, target("vulkan"), target("rocm-7"))
     specs = ("colab-t4", "gpu=GTX 980,driver=580", "gpu=none")
     assert [choice(spec, targets).target.toolkit for spec in specs] == ["cuda-12.8", "vulkan", "cpu"]
-    assert choice("os=linux", targets, gpus=(Gpu(None, "AMD GPU"),)).target.toolkit == "vulkan"
+    assert choice("os=linux", targets, gpus=(Gpu(Vendor.VULKAN, "AMD GPU"),)).target.toolkit == "vulkan"
 
 
 def test_provides_is_checked_and_require_gpu_fails():

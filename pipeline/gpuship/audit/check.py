@@ -10,6 +10,7 @@ from gpuship.audit.opening import open_trees
 from gpuship.compat import cuda, libraries
 from gpuship.compat.grid import Grid, gpu_driver_grid, least_driver
 from gpuship.compat.tables import numbers
+from gpuship.compat.verdict import CodeVerdict, worst
 from gpuship.errors import InputError, from_os_error
 from gpuship.records.audit import Finding, warning
 from gpuship.records.machine import Machine
@@ -27,7 +28,7 @@ class Needs:
 @dataclass(frozen=True)
 class Judged:
     machine: str
-    gpu_code: str
+    gpu_code: CodeVerdict
     cuda_error: int
 
 
@@ -58,7 +59,7 @@ def check(path: Path, machines: Sequence[Machine]) -> CheckReport:
         )
         for finding in group
     ]
-    verdicts = [(machine, cuda.worst(gpu.verdict_on(tree, machine) for tree in trees)) for machine in machines]
+    verdicts = [(machine, worst(gpu.verdict_on(tree, machine) for tree in trees)) for machine in machines]
     systems = {binary.os for tree in trees for binary in tree.binaries.values()}
     code, os = gpu.combined_code(trees), "windows" if "windows" in systems and "linux" not in systems else "linux"
     return CheckReport(
@@ -95,5 +96,5 @@ def _needs(examined: list[Examination], driver: str | None) -> Needs:
         libraries=tuple(
             sorted(n for n in outside if not libraries.is_glibc(n) and not libraries.is_system(n, "windows"))
         ),
-        gpu_code=tuple(cuda.describe(images).split(", ")) if images else (),
+        gpu_code=tuple(cuda.image_names(images)),
     )

@@ -12,6 +12,7 @@ from gpuship.compat.machines import describe
 from gpuship.compat.names import gpu_label, sm
 from gpuship.compat.tables import numbers, table
 from gpuship.compat.toolkits import toolkit_version
+from gpuship.compat.verdict import Verdict, worst
 from gpuship.records.audit import Finding, GpuCode, error, warning
 from gpuship.records.machine import Machine
 from gpuship.records.target import Target
@@ -24,8 +25,8 @@ def combined_code(trees: Sequence[Tree]) -> GpuCode:
     return GpuCode(tuple(sorted(groups, key=repr)), runtime)
 
 
-def verdict_on(tree: Tree, machine: Machine) -> cuda.Verdict:
-    return cuda.worst(verdict for path in tree.gpu for _, verdict in _verdicts(tree, path, machine))
+def verdict_on(tree: Tree, machine: Machine) -> Verdict:
+    return worst(verdict for path in tree.gpu for _, verdict in _verdicts(tree, path, machine))
 
 
 def machine_findings(tree: Tree, machine: Machine) -> Iterator[Finding]:
@@ -54,7 +55,7 @@ def promise_findings(tree: Tree, target: Target) -> Iterator[Finding]:
     # A GPU newer than the promised driver comes with a driver of its own time.
     pairs = [(gpu, cuda.driver_for(gpu, promise.driver)) for gpu in promise.gpus]
     for path, facts in tree.gpu.items():
-        failures: dict[str, list[tuple[str, cuda.Verdict]]] = defaultdict(list)
+        failures: dict[str, list[tuple[str, Verdict]]] = defaultdict(list)
         for gpu, driver in pairs:
             verdict = cuda.judge(facts.code, gpu, driver, target.os)
             if verdict.gpu_code == "jit" and not promise.jit and not libraries.is_vendor(posixpath.basename(path)):
@@ -69,7 +70,7 @@ def promise_findings(tree: Tree, target: Target) -> Iterator[Finding]:
         yield error("gpu-code-missing", ".", f"{target.id} has no GPU code, so it would run on the CPU.", remedy)
 
 
-def _verdicts(tree: Tree, path: str, machine: Machine) -> Iterator[tuple[str | None, cuda.Verdict]]:
+def _verdicts(tree: Tree, path: str, machine: Machine) -> Iterator[tuple[str | None, Verdict]]:
     os = tree.binaries[path].os or machine.os or "linux"
     for gpu in [None] if machine.gpus is None else [gpu.capability for gpu in machine.gpus if gpu.capability]:
         yield gpu, cuda.judge(tree.gpu[path].code, gpu, machine.driver, os)
@@ -81,7 +82,7 @@ def _lacking(facts: GpuFacts, gpu: str) -> str:
     return f" {lacking} of {total} fatbins lack it." if total > 1 else ""
 
 
-def _broken_promise(path: str, facts: GpuFacts, failures: list[tuple[str, cuda.Verdict]]) -> Finding:
+def _broken_promise(path: str, facts: GpuFacts, failures: list[tuple[str, Verdict]]) -> Finding:
     gpu, verdict = failures[0]
     message = f"{path} {verdict.reason}.{_lacking(facts, gpu) if verdict.code == 'gpu-not-covered' else ''}"
     message += f" CUDA error {verdict.cuda_error}." if verdict.cuda_error else ""

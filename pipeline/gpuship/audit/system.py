@@ -10,7 +10,7 @@ from gpuship.compat import libraries
 from gpuship.compat.machines import cpu_covers, describe
 from gpuship.compat.tables import numbers
 from gpuship.records.audit import Finding, error, warning
-from gpuship.records.machine import Machine
+from gpuship.records.machine import Glibc, Machine
 
 _NO_EXECUTABLE_STACK = (2, 41)
 
@@ -67,7 +67,7 @@ def newest_versions(tree: Tree, loads: list[Load]) -> dict[tuple[str, str], tupl
 
 
 def least_glibc(tree: Tree, loads: list[Load]) -> str | None:
-    needed = [glibc for glibc, _ in newest_versions(tree, loads).values() if glibc != "0"]
+    needed = [glibc for glibc, _ in newest_versions(tree, loads).values() if glibc != Glibc.ANY]
     return "unknown" if None in needed else max(filter(None, needed), key=numbers, default=None)
 
 
@@ -94,7 +94,7 @@ def _platform(tree: Tree, path: str, binary: Binary, machine: Machine) -> Findin
         return None
     if os not in (None, binary.os) or (machine.arch not in (None, binary.arch) and not runs_32_bit):
         built = f"{binary.os} on {binary.arch}"
-    elif binary.musl and machine.glibc not in (None, "0"):
+    elif binary.musl and machine.glibc not in (None, Glibc.ABSENT):
         built = "musl, not glibc"
     else:
         return None

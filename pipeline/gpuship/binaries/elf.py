@@ -10,7 +10,8 @@ from typing import IO, Any, cast
 
 from elftools.elf.elffile import ELFFile
 
-from gpuship.binaries.facts import Binary, Import, Span
+from gpuship.binaries.facts import Binary, BinaryKind, Import, Span
+from gpuship.records.machine import Os
 
 _ARCHS = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64", "EM_386": "x86"}
 _DEVICE_CODE = ("EM_CUDA", "EM_AMDGPU", "EM_BPF", "EM_NONE", "EM_INTELGT")
@@ -29,15 +30,15 @@ def read_elf(data: mmap) -> Binary | None:
         raise ValueError("it is cut short")
     sections = {section.name: section for section in elf.iter_sections()}
     if elf["e_type"] not in ("ET_EXEC", "ET_DYN"):
-        return Binary("linux", arch, "static", fatbins=_spans(sections, ".nv_fatbin", "__nv_relfatbin"))
+        return Binary(Os.LINUX, arch, BinaryKind.STATIC, fatbins=_spans(sections, ".nv_fatbin", "__nv_relfatbin"))
     if ".text" in sections and sections[".text"]["sh_type"] == "SHT_NOBITS":
         return None  # only debug information
     segments = _segments(elf, len(data))
     stack = segments.get("PT_GNU_STACK")
     binary = Binary(
-        "linux",
+        Os.LINUX,
         arch,
-        "program" if elf["e_type"] == "ET_EXEC" or "PT_INTERP" in segments else "library",
+        BinaryKind.PROGRAM if elf["e_type"] == "ET_EXEC" or "PT_INTERP" in segments else BinaryKind.LIBRARY,
         fatbins=_spans(sections, ".nv_fatbin") if sections else _first_fatbin(data),
         constants=_spans(sections, ".rodata"),
         musl="PT_INTERP" in segments and b"musl" in segments["PT_INTERP"].data(),
@@ -95,7 +96,7 @@ class _Dynamic:
         return replace(
             binary,
             # Some libraries have an interpreter, so that they can print their version.
-            kind="program" if is_pie else "library" if soname else binary.kind,
+            kind=BinaryKind.PROGRAM if is_pie else BinaryKind.LIBRARY if soname else binary.kind,
             needed=needed,
             imports=imports,
             exports=exports,

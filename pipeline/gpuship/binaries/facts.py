@@ -4,6 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gpuship.records.enums import StrEnum
+from gpuship.records.machine import Arch, Os
+
+
+class BinaryKind(StrEnum):
+    PROGRAM = "program"
+    LIBRARY = "library"
+    STATIC = "static"  # no loader takes it: an object, a static library or a bare fatbin
+
+
+class Abi(StrEnum):
+    MSVC = "msvc"
+    MINGW = "mingw"
+
 
 class Import(NamedTuple):
     name: str  # "#7" for an ordinal
@@ -17,9 +31,9 @@ Span = tuple[int, int]  # offset and size
 
 @dataclass(frozen=True)
 class Binary:
-    os: str | None  # None for a bare fatbin or static library
-    arch: str | None
-    kind: str  # "program", "library", "static"
+    os: Os | None  # None for a bare fatbin or static library
+    arch: Arch | str | None
+    kind: BinaryKind
     needed: tuple[str, ...] = ()
     delayed: tuple[str, ...] = ()
     imports: tuple[Import, ...] = ()
@@ -37,7 +51,7 @@ class Binary:
     executable_stack: bool = False
     cpu: str | None = None
 
-    abi: str | None = None  # "msvc", "mingw"
+    abi: Abi | None = None
     linker_version: tuple[int, int] = (0, 0)
     file_version: tuple[int, int] | None = None
     signed: bool = False

@@ -6,8 +6,9 @@ from typing import Any
 
 import pefile
 
-from gpuship.binaries.facts import Binary, Import, Span
+from gpuship.binaries.facts import Abi, Binary, BinaryKind, Import, Span
 from gpuship.binaries.fatbin import MAGIC
+from gpuship.records.machine import Os
 
 _ARCHS = {0x8664: "x86_64", 0xAA64: "aarch64", 0x14C: "x86"}
 _EXPORTS, _IMPORTS, _SIGNATURE, _DELAYED, _DOTNET = 0, 1, 4, 13, 14
@@ -28,9 +29,9 @@ def read_pe(data: mmap) -> Binary | None:
     delayed, delayed_imports = _imports(pe, "DIRECTORY_ENTRY_DELAY_IMPORT", delayed=True)
     constants = tuple(span for name, span in spans if name == b".rdata")
     return Binary(
-        "windows",
+        Os.WINDOWS,
         _ARCHS.get(pe.FILE_HEADER.Machine, hex(pe.FILE_HEADER.Machine)),
-        "library" if pe.FILE_HEADER.IMAGE_FILE_DLL else "program",
+        BinaryKind.LIBRARY if pe.FILE_HEADER.IMAGE_FILE_DLL else BinaryKind.PROGRAM,
         needed=needed,
         delayed=delayed,
         imports=imports + delayed_imports,
@@ -82,11 +83,11 @@ def _exports(pe: Any) -> dict[str, tuple[str, ...]]:
     return exports
 
 
-def _abi(pe: Any, data: mmap, needed: tuple[str, ...], constants: tuple[Span, ...]) -> str | None:
+def _abi(pe: Any, data: mmap, needed: tuple[str, ...], constants: tuple[Span, ...]) -> Abi | None:
     if pe.parse_rich_header() or any(dll.lower().startswith(("vcruntime", "msvcp1")) for dll in needed):
-        return "msvc"
+        return Abi.MSVC
     marked = any(data.find(b"Mingw-w64 runtime", at, at + size) >= 0 for at, size in constants)
-    return "mingw" if marked or pe.OPTIONAL_HEADER.MajorLinkerVersion == 2 else None
+    return Abi.MINGW if marked or pe.OPTIONAL_HEADER.MajorLinkerVersion == 2 else None
 
 
 def _file_version(data: mmap, resources: Span | None) -> tuple[int, int] | None:

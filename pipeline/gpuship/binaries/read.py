@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpuship.binaries.facts import Binary
+from gpuship.binaries.facts import Binary, BinaryKind
 from gpuship.binaries.fatbin import MAGIC
 from gpuship.binaries.gpu import GpuFacts, read_gpu
 from gpuship.errors import CorruptBinaryError
@@ -49,7 +49,7 @@ def _mapped(path: Path, name: str) -> Iterator[mmap.mmap | None]:
 
 def _read(data: mmap.mmap) -> Binary | None:
     if data[:4] == MAGIC:
-        return Binary(None, None, "static", fatbins=((0, len(data)),))
+        return Binary(None, None, BinaryKind.STATIC, fatbins=((0, len(data)),))
     if data[:2] == b"MZ":
         from gpuship.binaries.pe import read_pe
 

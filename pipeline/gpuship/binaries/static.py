@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from mmap import mmap
 
-from gpuship.binaries.facts import Binary, Span
+from gpuship.binaries.facts import Binary, BinaryKind, Span
 from gpuship.binaries.fatbin import MAGIC
 
 _HEADER = 60
@@ -16,7 +16,7 @@ def read_static(data: mmap) -> Binary:
     for start, size in _members(data):
         if data.find(MAGIC, start, start + size) >= 0:
             spans += [(start + at, length) for at, length in _object_fatbins(data[start : start + size])]
-    return Binary(None, None, "static", fatbins=tuple(spans))
+    return Binary(None, None, BinaryKind.STATIC, fatbins=tuple(spans))
 
 
 def _members(data: mmap) -> Iterator[Span]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gpuship.compat.tables import data_text, numbers, table
+from gpuship.records.machine import Glibc
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def why_not_redistributable(file: str) -> str | None:
 def glibc_for(version: str) -> str | None:
     """The oldest glibc whose distributions have a symbol version such as GLIBCXX_3.4.30.
 
-    "0" where any has it, and None where it is newer than the tables.
+    Glibc.ANY where any has it, and None where it is newer than the tables.
     """
     if named := table("machines")["named_versions"].get(version):
         return str(named)
@@ -91,7 +92,7 @@ def glibc_for(version: str) -> str | None:
     if prefix.startswith("GLIBC_"):
         return None
     if prefix not in ("GLIBCXX", "CXXABI", "GCC") or not number[:1].isdigit():
-        return "0"
+        return Glibc.ANY
     rows = table("machines")["glibc"].items()
     return next((glibc for glibc, row in rows if numbers(row[prefix]) >= numbers(number)), None)
 

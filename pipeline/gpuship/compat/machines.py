@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from gpuship.compat import cuda, names
+from gpuship.compat import names
 from gpuship.compat.tables import nearest, numbers, table
-from gpuship.compat.toolkits import family
+from gpuship.compat.vendors import VENDORS
 from gpuship.errors import InputError
-from gpuship.records.audit import GpuCode
-from gpuship.records.machine import Gpu, Machine
+from gpuship.records.machine import Glibc, Gpu, Machine
 from gpuship.records.target import Target
 
 _READERS: dict[str, Callable[[str], str]] = {
@@ -24,44 +23,52 @@ _READERS: dict[str, Callable[[str], str]] = {
 def parse_machine(spec: str) -> Machine:
     """A preset, or key=value pairs."""
     presets = table("machines")["presets"]
-    if (name := spec.strip().lower()) in presets:
+    name = spec.strip().lower()
+    if name in presets:
         return replace(parse_machine(presets[name]), label=name, preset=True)
     if "=" not in spec:
         raise InputError(
             f"{spec!r} is not a known machine.",
             f"{nearest(spec, ['this', *presets])} Or describe one, like gpu=T4,driver=550.54.15.",
         )
-    values: dict[str, str] = {}
-    for pair in filter(str.strip, spec.split(",")):
-        key, _, value = (word.strip() for word in pair.partition("="))
-        key = key.lower()
-        if key not in _READERS:
-            raise InputError(f"The machine {spec!r} has the unknown key {key!r}.", nearest(key, _READERS))
-        if key in values:
-            raise InputError(f"The machine {spec!r} gives {key} twice.", "Use one --machine for each machine.")
-        values[key] = _READERS[key](value)
-    gpus = _gpus(values.pop("gpu", None))
-    return Machine(gpus=gpus, label=spec, preset=False, **values)
+    values = _read_pairs(spec)
+    machine = Machine(
+        values.get("os"), values.get("arch"), glibc=values.get("glibc"), cpu=values.get("cpu"), label=spec
+    )
+    driver = values.get("driver")
+    if "gpu" not in values:
+        return replace(machine, lone_driver=driver)
+    if values["gpu"].lower() == "none":
+        return replace(machine, gpus=(), lone_driver=driver)
+    return replace(machine, gpus=(parse_gpu(values["gpu"], driver),))
 
 
-def _gpus(text: str | None) -> tuple[Gpu, ...] | None:
-    if text is None:
-        return None
-    if text.lower() == "none":
-        return ()
-    capability = names.capability(text)
-    return (Gpu(capability, "" if names.sm(capability) in names.sm(text) else text),)
+def parse_gpu(text: str, driver: str | None = None) -> Gpu:
+    for vendor in VENDORS:
+        if gpu := vendor.parse_gpu(text, driver):
+            return gpu
+    raise names.unknown_gpu(text)
 
 
 def describe(machine: Machine) -> str:
-    return f"{machine.label} (the oldest setup seen there)" if machine.preset else machine.label
+    if machine.preset:
+        return f"{machine.label} (the oldest setup seen there)"
+    return machine.label
 
 
 def cpu_covers(have: str, needed: str) -> bool:
-    return any(
-        have in levels and needed in levels and levels.index(have) >= levels.index(needed)
-        for levels in table("machines")["cpus"].values()
-    )
+    for levels in table("machines")["cpus"].values():
+        if have in levels and needed in levels:
+            return bool(levels.index(have) >= levels.index(needed))
+    return False
+
+
+def glibc_covers(have: str, needed: str) -> bool:
+    if needed == Glibc.ANY:
+        return True
+    if have == Glibc.ABSENT:
+        return False
+    return numbers(have) >= numbers(needed)
 
 
 def system_mismatch(target: Target, machine: Machine) -> str | None:
@@ -69,26 +76,23 @@ def system_mismatch(target: Target, machine: Machine) -> str | None:
     promise = target.supports
     if machine.os not in (None, target.os) or machine.arch not in (None, target.arch):
         return f"is for {target.os} on {target.arch}"
-    if promise.glibc and machine.glibc and numbers(machine.glibc) < numbers(promise.glibc):
+    if promise.glibc and machine.glibc and not glibc_covers(machine.glibc, promise.glibc):
         return f"needs glibc {promise.glibc}"
     if promise.cpu and machine.cpu and not cpu_covers(machine.cpu, promise.cpu):
         return f"needs an {promise.cpu} CPU"
     return None
 
 
-def gpu_verdict(target: Target, code: GpuCode, gpu: Gpu, driver: str | None) -> cuda.Verdict:
-    """Whether a GPU target runs on one GPU, within its promise."""
-    if family(target.toolkit).gpu == "any":
-        return cuda.Verdict("native")
-    if gpu.capability is None:
-        return cuda.Verdict("fails", reason="needs an NVIDIA GPU", remedy="Install NVIDIA's driver if there is one.")
-    verdict = cuda.judge(code, gpu.capability, driver, target.os)
-    promised = target.supports.driver
-    if verdict.code != "gpu-not-covered" and promised and driver and not cuda.at_least(driver, promised, target.os):
-        remedy = f"Update the NVIDIA driver to {promised} or newer."
-        return cuda.Verdict("fails", 35, "driver-too-old", f"needs driver {promised}", remedy)
-    # Kernels that are compiled at run time leave only the promise to go by.
-    if verdict.gpu_code == "none":
-        covered = gpu.capability in target.supports.gpus
-        return cuda.Verdict("native") if covered else cuda.Verdict("fails", reason="does not promise this GPU")
-    return verdict
+def _read_pairs(spec: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for pair in spec.split(","):
+        if not pair.strip():
+            continue
+        key, _, value = pair.partition("=")
+        key = key.strip().lower()
+        if key not in _READERS:
+            raise InputError(f"The machine {spec!r} has the unknown key {key!r}.", nearest(key, _READERS))
+        if key in values:
+            raise InputError(f"The machine {spec!r} gives {key} twice.", "Use one --machine for each machine.")
+        values[key] = _READERS[key](value.strip())
+    return values

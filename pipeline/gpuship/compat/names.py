@@ -1,79 +1,113 @@
 """The many spellings of an OS, architecture, CPU level, toolkit or GPU, each brought to one."""
 
 import re
+from collections.abc import Mapping
+from typing import TypeVar
 
-from gpuship.compat.tables import nearest, table
+from gpuship.compat.systems import SYSTEMS
+from gpuship.compat.tables import closest, nearest, table
 from gpuship.errors import InputError
+from gpuship.records.machine import Arch, Os
 
-_OS = {"linux": "linux", "windows": "windows", "win": "windows", "win32": "windows", "win64": "windows"}
-_ARCH = {"x86_64": "x86_64", "amd64": "x86_64", "x64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+Name = TypeVar("Name", bound=str)
+
+ARCH_SPELLINGS = {
+    "x86_64": Arch.X86_64,
+    "amd64": Arch.X86_64,
+    "x64": Arch.X86_64,
+    "aarch64": Arch.AARCH64,
+    "arm64": Arch.AARCH64,
+}
+_SHORT_CPU_LEVELS = {"x86-64-v1": "x86-64", "v2": "x86-64-v2", "v3": "x86-64-v3", "v4": "x86-64-v4"}
 _BRANDS = {"nvidia", "geforce", "tesla"}
 
 
-def os_name(text: str) -> str:
-    return _choose("OS", text, text.lower(), _OS)
+def os_name(text: str) -> Os:
+    spellings = {spelling: system.os for system in SYSTEMS.values() for spelling in system.spellings}
+    return _choose("OS", text, text.lower(), spellings)
 
 
-def arch_name(text: str) -> str:
-    return _choose("architecture", text, text.lower().replace("-", "_"), _ARCH)
+def arch_name(text: str) -> Arch:
+    return _choose("architecture", text, text.lower().replace("-", "_"), ARCH_SPELLINGS)
 
 
 def cpu_name(text: str) -> str:
-    levels = {level: level for row in table("machines")["cpus"].values() for level in row}
-    levels |= {"x86-64-v1": "x86-64"} | {f"v{n}": f"x86-64-v{n}" for n in (2, 3, 4)}
-    return _choose("CPU level", text, text.lower().replace("_", "-"), levels)
+    levels: dict[str, str] = {level: level for row in table("machines")["cpus"].values() for level in row}
+    return _choose("CPU level", text, text.lower().replace("_", "-"), levels | _SHORT_CPU_LEVELS)
 
 
 def toolkit_name(text: str) -> str:
     """A toolkit with its version, such as cuda-12.8, or only its family."""
     known = [*table("toolkits")["families"], *(f"cuda-{version}" for version in table("cuda")["toolkits"])]
-    key = re.sub(r"^([a-z]+)[ _]?(?=\d)", r"\1-", text.lower())
-    if key not in known:
-        hint = nearest(f"cuda-{key}" if key[:1].isdigit() else key, known)
-        raise InputError(f"{text!r} is not a toolkit that this gpuship knows.", hint)
-    return key
+    name = re.sub(r"^([a-z]+)[ _]?(?=\d)", r"\1-", text.lower())
+    if name in known:
+        return name
+    if name[:1].isdigit():
+        name = f"cuda-{name}"
+    raise InputError(f"{text!r} is not a toolkit that this gpuship knows.", nearest(name, known))
 
 
 def dotted(what: str, text: str) -> str:
     """A driver's or glibc's version. NVIDIA writes a driver branch as R550."""
+    if what == "glibc":
+        pattern = r"2\.\d\d?"
+        example = "2.28"
+    else:
+        pattern = r"\d{3,4}(\.\d{1,3}){0,2}"
+        example = "550 or 550.54.15"
     version = text.lstrip("Rr")
-    pattern, example = (r"2\.\d\d?", "2.28") if what == "glibc" else (r"\d{3,4}(\.\d{1,3}){0,2}", "550 or 550.54.15")
     if not re.fullmatch(pattern, version, re.ASCII):
         raise InputError(f"{text!r} is not a {what} version.", f"Write it like {example}.")
     return version
 
 
 def capability(text: str) -> str:
+    found = find_capability(text)
+    if found is None:
+        raise unknown_gpu(text)
+    return found
+
+
+def find_capability(text: str) -> str | None:
     """The compute capability of 7.5, 75, sm_75, T4 or Tesla T4. A number need not be in the tables."""
     if number := re.fullmatch(r"(?:sm|compute)?[_-]?(\d\d?)\.?(\d)", text.lower(), re.ASCII):
         return f"{int(number[1])}.{number[2]}"
-    names: dict[str, str] = {name: cc for cc, row in table("gpus")["gpus"].items() for name in row["names"]}
-    squeezed = {_squeeze(name): cc for name, cc in names.items()}
-    squeezed |= {re.sub("^[rg]tx(?=[0-9]{3})", "", name): cc for name, cc in squeezed.items()}
+    known = {name.lower().replace(" ", ""): found for name, found in _gpu_names().items()}
+    known |= {re.sub("^[rg]tx(?=[0-9]{3})", "", name): found for name, found in known.items()}
     words = [word for word in re.split(r"[\s_-]+", text.lower()) if word not in _BRANDS]
     # Trailing words, such as Ti or 80GB, name a variant of the same chip.
-    for count in range(len(words), 0, -1):
-        if found := squeezed.get(re.sub("(ti|super)$", "", "".join(words[:count]))):
-            return found
-    hint = nearest(text, names)
-    hint = hint if hint.startswith("Did") else "Use a name such as T4 or RTX 4090."
-    raise InputError(f"{text!r} is not a known GPU.", f"{hint} A compute capability such as 7.5 works too.")
+    while words:
+        name = re.sub("(ti|super)$", "", "".join(words))
+        if name in known:
+            return known[name]
+        words.pop()
+    return None
 
 
-def gpu_label(cc: str) -> str:
-    names = table("gpus")["gpus"].get(cc, {}).get("names")
-    return f"{cc} ({names[0]})" if names else cc
+def unknown_gpu(text: str) -> InputError:
+    hint = "Use a name such as T4 or RTX 4090."
+    if meant := closest(text, _gpu_names()):
+        hint = f"Did you mean {meant}?"
+    return InputError(f"{text!r} is not a known GPU.", f"{hint} A compute capability such as 7.5 works too.")
 
 
-def sm(cc: str) -> str:
-    return cc.replace(".", "")
+def gpu_label(capability: str) -> str:
+    """With the best-known GPU that has it: 7.5 (T4)."""
+    if names := table("gpus")["gpus"].get(capability, {}).get("names"):
+        return f"{capability} ({names[0]})"
+    return capability
 
 
-def _squeeze(name: str) -> str:
-    return name.lower().replace(" ", "")
+def sm(capability: str) -> str:
+    return capability.replace(".", "")
 
 
-def _choose(what: str, text: str, key: str, choices: dict[str, str]) -> str:
-    if key not in choices:
-        raise InputError(f"{text!r} is not a known {what}.", nearest(text, dict.fromkeys(choices.values())))
-    return choices[key]
+def _gpu_names() -> dict[str, str]:
+    """Each with its compute capability."""
+    return {name: capability for capability, row in table("gpus")["gpus"].items() for name in row["names"]}
+
+
+def _choose(what: str, text: str, spelling: str, choices: Mapping[str, Name]) -> Name:
+    if spelling not in choices:
+        raise InputError(f"{text!r} is not a known {what}.", nearest(text, choices.values()))
+    return choices[spelling]

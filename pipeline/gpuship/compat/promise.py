@@ -1,4 +1,4 @@
-"""From the GPUs and driver that a release promises, to the GPU code that it must hold."""
+"""From the NVIDIA GPUs and driver that a release promises, to the GPU code that it must hold."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,10 @@ from gpuship.compat import cuda
 from gpuship.compat.names import gpu_label
 from gpuship.compat.tables import numbers, table
 from gpuship.errors import InputError
-from gpuship.records.audit import GpuCode, GpuImage
+from gpuship.records.audit import GpuCode, GpuImage, ImageKind
+from gpuship.records.machine import Os
+
+_FIRST_WITH_ZSTD = (12, 8)
 
 
 def default_gpus(version: str) -> tuple[str, ...]:
@@ -14,23 +17,32 @@ def default_gpus(version: str) -> tuple[str, ...]:
 
 
 def default_driver(version: str) -> str:
-    """From 12.8 a project may compress with zstd, so the default promise leaves room for that."""
-    floor = cuda.branch((cuda.runtime_floor(version) or {})["linux"])
-    return max(floor, table("cuda")["zstd_driver"], key=int) if numbers(version) >= (12, 8) else floor
+    """Where a project may compress with zstd, the default promise leaves room for that."""
+    floor = cuda.branch(_floor(version)[Os.LINUX])
+    if numbers(version) < _FIRST_WITH_ZSTD:
+        return floor
+    zstd_driver: str = table("cuda")["zstd_driver"]
+    return max(floor, zstd_driver, key=int)
+
+
+def runs_on_driver(version: str, driver: str | None, os: str) -> bool:
+    return not cuda.judge(GpuCode(runtime=version), None, driver, os).fails
 
 
 def check_driver(version: str, driver: str, os: str) -> None:
-    verdict = cuda.judge(GpuCode(runtime=version), None, driver, os)
-    if verdict.gpu_code == "fails":
-        floor = (cuda.runtime_floor(version) or {})[os]
-        older = [v for v in table("cuda")["toolkits"] if cuda.at_least(driver, cuda.runtime_floor(v) or "", os)]
-        instead = f", or serve driver {driver} with cuda-{older[-1]}" if older else ""
-        raise InputError(f"CUDA {version} needs driver {floor}, not {driver}.", f"Promise driver {floor}{instead}.")
+    if runs_on_driver(version, driver, os):
+        return
+    floor = _floor(version)[os]
+    remedy = f"Promise driver {floor}"
+    if older := [other for other in table("cuda")["toolkits"] if runs_on_driver(other, driver, os)]:
+        remedy += f", or serve driver {driver} with cuda-{older[-1]}"
+    raise InputError(f"CUDA {version} needs driver {floor}, not {driver}.", f"{remedy}.")
 
 
 def native_arch(version: str, gpu: str) -> str | None:
     """The newest architecture of the toolkit whose SASS runs on the GPU."""
-    return max((arch for arch in _archs(version) if cuda.fits(GpuImage("sass", arch), gpu)), key=numbers, default=None)
+    fitting = [arch for arch in _archs(version) if cuda.fits(GpuImage(ImageKind.SASS, arch), gpu)]
+    return max(fitting, key=numbers, default=None)
 
 
 def arch_for(version: str, gpu: str, *, jit: bool) -> str:
@@ -38,22 +50,32 @@ def arch_for(version: str, gpu: str, *, jit: bool) -> str:
     if arch := native_arch(version, gpu):
         return arch
     newest = _archs(version)[-1]
-    if jit and numbers(gpu) > numbers(newest):
+    is_too_new = numbers(gpu) > numbers(newest)
+    if is_too_new and jit:
         return newest
     able = [other for other in table("cuda")["toolkits"] if native_arch(other, gpu)]
-    too_new = numbers(gpu) > numbers(newest)
-    other = able[0] if too_new else able[-1]
-    raise InputError(
-        f"CUDA {version} {'does not know' if too_new else 'cannot compile for'} {gpu_label(gpu)}.",
-        f"Serve that GPU with cuda-{other.partition('.')[0]}.x, such as cuda-{other}, or take it out of the promise.",
-    )
+    if is_too_new:
+        message = f"CUDA {version} does not know {gpu_label(gpu)}."
+        nearest = able[0]
+    else:
+        message = f"CUDA {version} cannot compile for {gpu_label(gpu)}."
+        nearest = able[-1]
+    major = nearest.partition(".")[0]
+    remedy = f"Serve that GPU with cuda-{major}.x, such as cuda-{nearest}, or take it out of the promise."
+    raise InputError(message, remedy)
 
 
 def planned_code(version: str, archs: Sequence[str], ptx: str | None) -> GpuCode:
-    images = [GpuImage("sass", arch) for arch in archs]
+    images = [GpuImage(ImageKind.SASS, arch) for arch in archs]
     if ptx:
-        images.append(GpuImage("ptx", ptx, ptx_version=table("cuda")["toolkits"][version]["ptx"]))
-    return GpuCode((tuple(images),), version)
+        images.append(GpuImage(ImageKind.PTX, ptx, ptx_version=table("cuda")["toolkits"][version]["ptx"]))
+    return GpuCode(groups=(tuple(images),), runtime=version)
+
+
+def _floor(version: str) -> dict[str, str]:
+    floor = cuda.runtime_floor(version)
+    assert floor is not None, "every toolkit in the tables has a floor"
+    return floor
 
 
 def _archs(version: str) -> list[str]:

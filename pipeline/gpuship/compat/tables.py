@@ -25,7 +25,17 @@ def numbers(version: str) -> tuple[int, ...]:
 
 def nearest(word: str, choices: Iterable[str]) -> str:
     """The hint that follows an unknown word."""
+    distinct = {choice.lower(): choice for choice in choices}.values()
+    if not distinct:
+        return "Remove it."
+    if meant := closest(word, distinct):
+        return f"Did you mean {meant}?"
+    return f"Choose from: {', '.join(distinct)}."
+
+
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that the word may be a misspelling of."""
     by_lower = {choice.lower(): choice for choice in choices}
     if close := difflib.get_close_matches(word.lower(), by_lower, n=1):
-        return f"Did you mean {by_lower[close[0]]}?"
-    return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "Remove it."
+        return by_lower[close[0]]
+    return None

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
+from gpuship.records.machine import Glibc
+
 assert sys.platform != "win32"
 
 import fcntl  # noqa: E402
@@ -38,11 +40,10 @@ def x86_level() -> str:
 
 
 def glibc() -> str | None:
-    """Version "0" stands for another C library, such as musl."""
     import platform
 
     name, version = platform.libc_ver()
-    return version if name == "glibc" else "0"
+    return version if name == "glibc" else Glibc.ABSENT
 
 
 def usable_cores() -> int:

@@ -10,7 +10,7 @@ import tempfile
 from gpuship.compat.names import capability
 from gpuship.errors import InputError
 from gpuship.host.native import native
-from gpuship.records.machine import Gpu, Machine
+from gpuship.records.machine import Gpu, Machine, Vendor
 
 _ARCH_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
 # Drivers before 510 do not know compute_cap.
@@ -27,10 +27,10 @@ def host_arch() -> str:
 
 
 def this_machine() -> Machine:
-    gpus, driver = nvidia_gpus()
+    gpus, _ = nvidia_gpus()
     if not gpus:
-        gpus = tuple(Gpu(None, name) for name in native.vulkan_gpu_names(has_library))
-    return Machine(host_os(), host_arch(), gpus, driver, glibc(), cpu_level(), "this machine")
+        gpus = tuple(Gpu(Vendor.VULKAN, name) for name in native.vulkan_gpu_names(has_library))
+    return Machine(host_os(), host_arch(), gpus, glibc=glibc(), cpu=cpu_level(), label="this machine")
 
 
 def nvidia_gpus() -> tuple[tuple[Gpu, ...], str | None]:
@@ -42,7 +42,7 @@ def nvidia_gpus() -> tuple[tuple[Gpu, ...], str | None]:
         output = _output_of([program, f"--query-gpu={fields}", "--format=csv,noheader"], timeout=60) or ""
         rows = [row for row in csv.reader(output.splitlines(), skipinitialspace=True) if _is_gpu_row(row)]
         if rows:
-            return tuple(Gpu(_capability(row), row[0]) for row in rows), rows[0][1]
+            return tuple(Gpu(Vendor.NVIDIA, row[0], _capability(row), row[1]) for row in rows), rows[0][1]
     return (), None
 
 

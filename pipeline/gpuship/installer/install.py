@@ -53,7 +53,9 @@ def _install(
     require_gpu: bool,
 ) -> Installed:
     machine, public_key = _machine(spec), None if key is None else read_public_key(key)
-    request = codec.digest([origin.address, version, machine, (public_key or b"").hex(), key is None, require_gpu])
+    request = codec.digest(
+        [origin.address, version, _as_requested(machine), (public_key or b"").hex(), key is None, require_gpu]
+    )
     is_whole = before is not None and folders.is_whole(folder, before)
     # A version never changes, so the same request needs no network. After a fallback the machine may have been mended.
     if before and is_whole and before.request == request and not before.fell_back:
@@ -80,6 +82,23 @@ def _machine(spec: str) -> Machine:
         return host.this_machine()
     machine = parse_machine(spec)
     return replace(machine, os=machine.os or host.host_os(), arch=machine.arch or host.host_arch())
+
+
+def _as_requested(machine: Machine) -> dict[str, object]:
+    """Receipts keep a digest of this, so a change to its shape would send every installed folder to the network."""
+    gpus = None
+    if machine.gpus is not None:
+        gpus = [{"capability": gpu.capability, "name": gpu.name} for gpu in machine.gpus]
+    return {
+        "os": machine.os,
+        "arch": machine.arch,
+        "gpus": gpus,
+        "driver": machine.driver,
+        "glibc": machine.glibc,
+        "cpu": machine.cpu,
+        "label": machine.label,
+        "preset": machine.preset,
+    }
 
 
 def _result(folder: Path, receipt: folders.Receipt, *, changed: bool) -> Installed:

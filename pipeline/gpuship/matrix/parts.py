@@ -11,8 +11,10 @@ from gpuship.matrix.config import Loaded
 from gpuship.matrix.promises import Promised
 from gpuship.matrix.schema import PartKeys
 from gpuship.records import codec
+from gpuship.records.machine import Arch, Os
 from gpuship.records.plan import PartBuild, Platform, Recipe, Shipping, Source
 from gpuship.records.settings import Authenticode
+from gpuship.records.target import Compiler
 from gpuship.records.text import fill, placeholders
 from gpuship.toolchains import catalog
 
@@ -116,11 +118,11 @@ class PartResolver:
         accepted = [table("cuda")["toolkits"][version]["gcc"] for version in versions if version]
         gcc = min([catalog.PREFERRED_GCC[cell.arch], *accepted]) if cell.os == "linux" else None
         system = self._loaded.config.toolchains == "system"
-        platform = Platform(cell.os, cell.arch, "cpu", supports.glibc, supports.cpu, gcc=gcc, system=system)
+        platform = Platform(Os(cell.os), Arch(cell.arch), "cpu", supports.glibc, supports.cpu, gcc=gcc, system=system)
         if part.toolkit is None:
             return platform
         code = promised if part.split else promised.whole or promised
-        compiler = part.compiler if cell.os == "windows" and code.sass else None
+        compiler = Compiler(part.compiler) if part.compiler and cell.os == "windows" and code.sass else None
         return replace(platform, toolkit=cell.toolkit, sass=code.sass, ptx=code.ptx, compiler=compiler)
 
     def _recipe(self, part: PartKeys, values: Mapping[str, str]) -> Recipe:

@@ -16,7 +16,7 @@ from gpuship.matrix.tests import tests_for
 from gpuship.matrix.version import release_version
 from gpuship.records.audit import Waiver
 from gpuship.records.plan import Plan, PlannedTarget
-from gpuship.records.settings import ImageSettings, PublishSettings
+from gpuship.records.settings import ImageSettings, PublishSettings, Requirement
 from gpuship.records.target import Target
 from gpuship.records.text import check_segment, fill
 from gpuship.store import locate
@@ -53,7 +53,7 @@ def publish_settings(loaded: Loaded, to: str | None) -> PublishSettings:
         to=chosen,
         url=section.url if chosen == configured else None,
         channel=None if section.channel.lower() == "none" else section.channel,
-        require={channel: tuple(needs) for channel, needs in section.require.items()},
+        require={channel: tuple(map(Requirement, needs)) for channel, needs in section.require.items()},
         unsafe_writes=section.unsafe_writes,
         key=loaded.config.sign.manifest,
     )

@@ -7,6 +7,7 @@ from gpuship.compat import cuda, machines, promise
 from gpuship.compat.names import sm
 from gpuship.compat.tables import nearest, numbers, table
 from gpuship.compat.toolkits import family, toolkit_version
+from gpuship.compat.vendors import vendor_of
 from gpuship.matrix.cells import Cell
 from gpuship.matrix.config import Loaded
 from gpuship.matrix.schema import CudaPromise
@@ -120,8 +121,11 @@ def _why_not(promised: Promised, machine: Machine) -> str | None:
         return mismatch
     if machine.gpus is not None and bool(machine.gpus) != bool(family(target.toolkit).gpu):
         return "does not use the GPU" if machine.gpus else "is for a GPU"
+    vendor = vendor_of(target.toolkit)
+    if vendor is None:
+        return None
     for gpu in machine.gpus or ():
-        verdict = machines.gpu_verdict(target, promised.code, gpu, machine.driver)
+        verdict = vendor.judge(target, promised.code, gpu)
         if not verdict.runs or (verdict.gpu_code == "jit" and not target.supports.jit):
             return verdict.reason or "has only PTX for that GPU"
     return None

@@ -2,14 +2,36 @@
 
 from dataclasses import dataclass
 
+from gpuship.records.enums import StrEnum
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+class ImageKind(StrEnum):
+    SASS = "sass"  # native code
+    PTX = "ptx"  # code that the driver compiles
+    UNKNOWN = "unknown"
+
+
+class Compression(StrEnum):
+    LZ4 = "lz4"
+    ZSTD = "zstd"
+
 
 @dataclass(frozen=True)
 class Finding:
     code: str
-    severity: str  # "error", "warning"
+    severity: Severity
     file: str
     message: str
     remedy: str
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity == Severity.ERROR
 
 
 @dataclass(frozen=True)
@@ -23,11 +45,11 @@ class Waiver:
 class GpuImage:
     """One entry of a fatbin."""
 
-    kind: str  # "sass", "ptx", "unknown"
+    kind: ImageKind | str
     arch: str  # compute capability, "7.5"
-    suffix: str = ""  # "a", "f"
+    suffix: str = ""  # of its name, as in sm_90a
     ptx_version: str | None = None
-    compression: str | None = None  # "lz4", "zstd"
+    compression: Compression | str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,12 +70,12 @@ class AuditReport:
 
     @property
     def errors(self) -> tuple[Finding, ...]:
-        return tuple(finding for finding in self.findings if finding.severity == "error")
+        return tuple(finding for finding in self.findings if finding.is_error)
 
 
 def error(code: str, file: str, message: str, remedy: str) -> Finding:
-    return Finding(code, "error", file, message, remedy)
+    return Finding(code, Severity.ERROR, file, message, remedy)
 
 
 def warning(code: str, file: str, message: str, remedy: str) -> Finding:
-    return Finding(code, "warning", file, message, remedy)
+    return Finding(code, Severity.WARNING, file, message, remedy)

@@ -7,6 +7,7 @@ import json
 import types
 import typing
 from collections.abc import Mapping
+from enum import Enum
 from pathlib import PurePath
 from typing import Any, TypeVar, cast
 
@@ -21,7 +22,11 @@ def to_json(value: object) -> Any:
         return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return [to_json(item) for item in value]
-    return value.as_posix() if isinstance(value, PurePath) else value
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, PurePath):
+        return value.as_posix()
+    return value
 
 
 def dumps(value: object) -> bytes:
@@ -43,23 +48,45 @@ def from_json(kind: type[T], value: object) -> T:
 
 
 def _convert(kind: Any, value: Any, where: str) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
-        return None if value is None and type(None) in arguments else _convert(arguments[0], value, where)
+        return _first_that_fits(arguments, value, where)
     if origin is tuple and isinstance(value, list):
         return tuple(_convert(arguments[0], item, f"{where}[{index}]") for index, item in enumerate(value))
     if origin in (dict, Mapping) and isinstance(value, dict):
         return {key: _convert(arguments[1], item, f"{where}.{key}") for key, item in value.items()}
     if dataclasses.is_dataclass(kind) and isinstance(value, dict):
         return _record(kind, value, where)
+    if origin is None and issubclass(kind, Enum) and isinstance(value, str):
+        return _member(kind, value, where)
     if type(value) is kind or (kind is float and type(value) is int):
         return value
     raise ValueError(f"{where} has the wrong type")
 
 
+def _first_that_fits(kinds: tuple[Any, ...], value: Any, where: str) -> Any:
+    """So `Os | str` gives a member for a known name, and the text for any other."""
+    failures = []
+    for kind in kinds:
+        try:
+            return _convert(kind, value, where)
+        except ValueError as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
+def _member(kind: type[Enum], value: str, where: str) -> Enum:
+    try:
+        return kind(value)
+    except ValueError:
+        raise ValueError(f"{where} has the unknown value {value!r}") from None
+
+
 def _record(kind: Any, value: dict[str, Any], where: str) -> Any:
     known = {key: _convert(hint, value[key], f"{where}.{key}") for key, hint in _hints(kind).items() if key in value}
     for field in dataclasses.fields(kind):
-        if field.name not in known and field.default is field.default_factory is dataclasses.MISSING:
+        is_required = field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
+        if is_required and field.name not in known:
             raise ValueError(f"{where}.{field.name} is missing")
     return kind(**known)

@@ -2,22 +2,58 @@
 
 from dataclasses import dataclass
 
+from gpuship.records.enums import StrEnum
+
+
+class Os(StrEnum):
+    LINUX = "linux"
+    WINDOWS = "windows"
+
+
+class Arch(StrEnum):
+    X86_64 = "x86_64"
+    AARCH64 = "aarch64"
+
+
+class Vendor(StrEnum):
+    """Whose driver runs a GPU. Vulkan stands for every maker whose own driver gpuship does not know."""
+
+    NVIDIA = "nvidia"
+    VULKAN = "vulkan"
+
+
+class Glibc(StrEnum):
+    """What may stand in the place of a version of glibc."""
+
+    ABSENT = "none"  # the machine has another C library, such as musl
+    ANY = "any"  # every version will do
+    UNKNOWN = "unknown"  # newer than the tables
+
 
 @dataclass(frozen=True)
 class Gpu:
-    capability: str | None  # "7.5"; None for a GPU that is not NVIDIA's
+    vendor: Vendor
     name: str = ""
+    capability: str | None = None  # its generation as the vendor numbers it, "7.5"
+    driver: str | None = None
 
 
 @dataclass(frozen=True)
 class Machine:
     """None means that the key is not judged. `gpus=()` is a machine with no GPU and no GPU driver."""
 
-    os: str | None = None
-    arch: str | None = None
+    os: Os | str | None = None
+    arch: Arch | str | None = None
     gpus: tuple[Gpu, ...] | None = None
-    driver: str | None = None
-    glibc: str | None = None
+    lone_driver: str | None = None  # of a spec that names a driver and no GPU
+    glibc: Glibc | str | None = None
     cpu: str | None = None
     label: str = ""  # the spec or the preset's name, for messages
     preset: bool = False  # the oldest setup seen there
+
+    @property
+    def driver(self) -> str | None:
+        """The driver that describes the machine as a whole."""
+        if self.gpus:
+            return self.gpus[0].driver
+        return self.lone_driver

@@ -9,7 +9,7 @@ from gpuship.errors import InputError, NewerFormatError, StoreError
 from gpuship.records import codec
 from gpuship.records.audit import GpuCode, Waiver
 from gpuship.records.smoke import Evidence
-from gpuship.records.target import Pack, Target
+from gpuship.records.target import Compiler, Pack, Target
 from gpuship.records.text import check_version
 
 FORMAT = 1
@@ -23,7 +23,7 @@ class ReleasedTarget(Target):
     gpu_code: GpuCode = field(default_factory=GpuCode)
     machine_libraries: tuple[str, ...] = ()  # the files that `supports.provides` stands for
     waived: tuple[Waiver, ...] = ()
-    compilers: Mapping[str, str] = field(default_factory=dict)  # part name: "gcc", "mingw", "nvcc", "msvc", "clang"
+    compilers: Mapping[str, Compiler | str] = field(default_factory=dict)  # by the name of the part
     toolchains: Mapping[str, str] = field(default_factory=dict)  # tool: version
     archive: Pack | None = None  # the whole target as one file, where the config asks for it
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpuship.records.audit import Waiver
+from gpuship.records.machine import Arch, Os
 from gpuship.records.settings import Authenticode, ImageSettings, PublishSettings, Workspace
 from gpuship.records.smoke import SmokeTest
-from gpuship.records.target import Target
+from gpuship.records.target import Compiler, Target
 
 
 @dataclass(frozen=True)
@@ -22,17 +23,17 @@ class Source:
 
 @dataclass(frozen=True)
 class Platform:
-    """All that selects a part's compilers and their flags."""
+    """All that selects a part's compilers and their flags. `vendor_of(platform.toolkit)` gives its GPU vendor."""
 
-    os: str
-    arch: str
+    os: Os
+    arch: Arch
     toolkit: str = "cpu"
     glibc: str | None = None
     cpu: str | None = None
     sass: tuple[str, ...] = ()  # compute capabilities
     ptx: str | None = None
     gcc: int | None = None  # a major version that every CUDA toolkit of this OS and arch accepts
-    compiler: str | None = None  # the Windows CUDA route, where it is pinned
+    compiler: Compiler | None = None  # the Windows CUDA route, where it is pinned
     system: bool = False
 
 
@@ -74,7 +75,12 @@ class PartBuild:
 
     @property
     def all_needs(self) -> tuple["PartBuild", ...]:
-        return tuple({part.id: part for need in self.needs for part in (*need.all_needs, need)}.values())
+        """Each once, and after those that it needs itself."""
+        by_id: dict[str, PartBuild] = {}
+        for need in self.needs:
+            for part in (*need.all_needs, need):
+                by_id[part.id] = part
+        return tuple(by_id.values())
 
 
 @dataclass(frozen=True)
@@ -109,4 +115,6 @@ class Plan:
 
     @property
     def parts(self) -> tuple[PartBuild, ...]:
-        return tuple({part.id: part for planned in self.targets for part in planned.parts}.values())
+        """Each once, however many targets share it."""
+        by_id = {part.id: part for planned in self.targets for part in planned.parts}
+        return tuple(by_id.values())

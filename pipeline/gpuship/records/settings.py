@@ -4,6 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gpuship.records.enums import StrEnum
+
+
+class Requirement(StrEnum):
+    """What a channel may ask of the evidence of a version that moves onto it."""
+
+    RUN = "run"
+    NATIVE = "native"
+    GPU = "gpu"
+
 
 @dataclass(frozen=True)
 class Workspace:
@@ -39,7 +49,7 @@ class PublishSettings:
     to: str  # an absolute folder, or s3://bucket/prefix
     url: str | None = None
     channel: str | None = "latest"
-    require: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # channel: "run", "native", "gpu"
+    require: Mapping[str, tuple[Requirement, ...]] = field(default_factory=dict)  # by channel
     unsafe_writes: bool = False  # accept a store that lacks conditional writes
     key: str | None = None  # sign.manifest: the name of a variable, or a file relative to the config's folder
 

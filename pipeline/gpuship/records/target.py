@@ -3,13 +3,39 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpuship.records.enums import StrEnum
+from gpuship.records.machine import Arch, Os
+
+
+class Compiler(StrEnum):
+    """The compiler that names the way a part is built."""
+
+    GCC = "gcc"
+    MINGW = "mingw"
+    NVCC = "nvcc"
+    MSVC = "msvc"
+    CLANG = "clang"
+
+
+class PackKind(StrEnum):
+    PART = "part"  # the project's files
+    RUNTIME = "runtime"  # a compiler's or a library's
+    VENDOR = "vendor"  # a GPU vendor's, which may not be changed
+
+
+class PackFormat(StrEnum):
+    """Each is also the extension of its files."""
+
+    TAR_GZ = ".tar.gz"
+    ZIP = ".zip"
+
 
 @dataclass(frozen=True)
 class Supports:
     """One target's promise. None or empty means that it does not apply, such as glibc on Windows."""
 
     glibc: str | None = None
-    cpu: str | None = None  # "x86-64-v2", "armv8-a"
+    cpu: str | None = None  # a level, such as "x86-64-v2"
     gpus: tuple[str, ...] = ()  # compute capabilities, "7.5"
     driver: str | None = None
     jit: bool = False
@@ -20,9 +46,9 @@ class Supports:
 @dataclass(frozen=True)
 class Target:
     id: str
-    os: str  # "linux", "windows"
-    arch: str  # "x86_64", "aarch64"
-    toolkit: str  # "cpu", "cuda-12.8", "vulkan"
+    os: Os | str
+    arch: Arch | str
+    toolkit: str  # with its version, if it has one: "cuda-12.8"
     supports: Supports = Supports()
 
 
@@ -32,7 +58,7 @@ class Pack:
     sha256: str
     size: int
     needed_by: tuple[str, ...] = ()  # names of parts
-    kind: str = "part"  # "part": the project's files; "runtime": a compiler's or a library's; "vendor": NVIDIA's
+    kind: PackKind | str = PackKind.PART
 
     @property
     def file(self) -> str:

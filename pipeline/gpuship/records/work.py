@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gpuship.records.target import Pack
+from gpuship.records.target import Compiler, Pack
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Bundled:
     local_inputs: Mapping[str, str]  # those that only the builder knows
     tree: str
     packs: tuple[Pack, ...]
-    compiler: str
+    compiler: Compiler | str
     builder: str
     pinned: Mapping[str, str] = field(default_factory=dict)  # a request in gpuship.lock: the digest of its pins
     toolchains: Mapping[str, str] = field(default_factory=dict)  # tool: version
@@ -34,4 +34,6 @@ def explain(before: Mapping[str, str] | None, now: Mapping[str, str]) -> str:
     if before is None:
         return "it has not run yet"
     changed = [name for name in {**now, **before} if before.get(name) != now.get(name)]
-    return f"{', '.join(changed)} changed" if changed else ""
+    if not changed:
+        return ""
+    return f"{', '.join(changed)} changed"

@@ -1,0 +1,152 @@
+"""What differs between operating systems: a row for each OS, and a row for each architecture that it is built for."""
+
+from dataclasses import dataclass
+
+from gpuship.records.machine import Arch, Os
+from gpuship.records.target import PackFormat
+
+
+@dataclass(frozen=True, kw_only=True)
+class Port:
+    """One OS on one architecture, and what other tools call it."""
+
+    arch: Arch
+    triple: str
+    rust_triple: str
+    conda_rust_triple: str  # conda-forge's Rust may have another ABI than a machine's own
+    conda_platform: str
+    go_os: str
+    go_arch: str
+    docker_platform: str | None  # None where no image is made
+    preferred_gcc: int | None  # None where the version is not chosen
+    runner: str  # the key under the config's `runners`
+    gpu_runner: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class System:
+    os: Os
+    title: str
+    spellings: tuple[str, ...]  # what a user may call it
+    program_suffix: str
+    library_suffix: str
+    ignores_case: bool
+    keeps_links: bool  # whether a symbolic link survives its usual way of unpacking
+    has_exec_bit: bool
+    pack_format: PackFormat
+    library_folder: str  # where shared libraries go, in a release and in a conda package
+    libraries_beside_programs: bool  # a file has no search path of its own, so the program's folder serves all
+    library_path_variable: str
+    conda_root: str  # the folder of a conda prefix that holds bin, include and lib
+    default_glibc: str | None  # the oldest version that is promised by default; None where there is no glibc
+    has_authenticode: bool
+    keeps_empty_variables: bool
+    ports: tuple[Port, ...]
+
+    @property
+    def has_glibc(self) -> bool:
+        return self.default_glibc is not None
+
+    def program_file(self, name: str) -> str:
+        if name.lower().endswith(self.program_suffix):
+            return name
+        return name + self.program_suffix
+
+    def is_foreign_library(self, name: str) -> bool:
+        """Whether the name is that of another OS's library, as in a list that serves several."""
+        return any(other.library_suffix in name.lower() for other in SYSTEMS.values() if other is not self)
+
+
+_LINUX = System(
+    os=Os.LINUX,
+    title="Linux",
+    spellings=("linux",),
+    program_suffix="",
+    library_suffix=".so",
+    ignores_case=False,
+    keeps_links=True,
+    has_exec_bit=True,
+    pack_format=PackFormat.TAR_GZ,
+    library_folder="lib",
+    libraries_beside_programs=False,
+    library_path_variable="LD_LIBRARY_PATH",
+    conda_root=".",
+    default_glibc="2.28",
+    has_authenticode=False,
+    keeps_empty_variables=True,
+    ports=(
+        Port(
+            arch=Arch.X86_64,
+            triple="x86_64-unknown-linux-gnu",
+            rust_triple="x86_64-unknown-linux-gnu",
+            conda_rust_triple="x86_64-unknown-linux-gnu",
+            conda_platform="linux-64",
+            go_os="linux",
+            go_arch="amd64",
+            docker_platform="linux/amd64",
+            preferred_gcc=13,
+            runner="linux",
+            gpu_runner="gpu",
+        ),
+        Port(
+            arch=Arch.AARCH64,
+            triple="aarch64-unknown-linux-gnu",
+            rust_triple="aarch64-unknown-linux-gnu",
+            conda_rust_triple="aarch64-unknown-linux-gnu",
+            conda_platform="linux-aarch64",
+            go_os="linux",
+            go_arch="arm64",
+            docker_platform="linux/arm64",
+            preferred_gcc=14,
+            runner="linux-aarch64",
+            gpu_runner=None,
+        ),
+    ),
+)
+
+_WINDOWS = System(
+    os=Os.WINDOWS,
+    title="Windows",
+    spellings=("windows", "win", "win32", "win64"),
+    program_suffix=".exe",
+    library_suffix=".dll",
+    ignores_case=True,
+    keeps_links=False,  # Explorer drops them
+    has_exec_bit=False,
+    pack_format=PackFormat.ZIP,
+    library_folder="bin",
+    libraries_beside_programs=True,
+    library_path_variable="PATH",
+    conda_root="Library",
+    default_glibc=None,
+    has_authenticode=True,
+    keeps_empty_variables=False,
+    ports=(
+        Port(
+            arch=Arch.X86_64,
+            triple="x86_64-w64-mingw32",
+            rust_triple="x86_64-pc-windows-gnu",
+            conda_rust_triple="x86_64-pc-windows-msvc",
+            conda_platform="win-64",
+            go_os="windows",
+            go_arch="amd64",
+            docker_platform=None,
+            preferred_gcc=None,
+            runner="windows",
+            gpu_runner="windows-gpu",
+        ),
+    ),
+)
+
+SYSTEMS: dict[str, System] = {system.os: system for system in (_LINUX, _WINDOWS)}
+PORTS: dict[tuple[str, str], Port] = {(os, port.arch): port for os, system in SYSTEMS.items() for port in system.ports}
+
+
+def system_of(os: str) -> System:
+    """Raises KeyError for an OS that a later gpuship added."""
+    return SYSTEMS[os]
+
+
+def port_of(os: str, arch: str) -> Port:
+    """Raises KeyError for a pair that is not in `PORTS`, and so cannot be built."""
+    return PORTS[os, arch]
