@@ -38,6 +38,8 @@ class System:
     libraries_beside_programs: bool  # a file has no search path of its own, so the program's folder serves all
     library_path_variable: str
     conda_root: str  # the folder of a conda prefix that holds bin, include and lib
+    conda_program_folders: tuple[str, ...]  # those of a conda prefix that go on PATH
+    conda_virtual_packages: tuple[str, ...]  # NAME=VERSION: what conda may assume of any builder with this OS
     default_glibc: str | None  # the oldest version that is promised by default; None where there is no glibc
     has_authenticode: bool
     keeps_empty_variables: bool
@@ -71,6 +73,8 @@ _LINUX = System(
     libraries_beside_programs=False,
     library_path_variable="LD_LIBRARY_PATH",
     conda_root=".",
+    conda_program_folders=("bin",),
+    conda_virtual_packages=("__unix=0", "__linux=4.18", "__glibc=2.28"),
     default_glibc="2.28",
     has_authenticode=False,
     keeps_empty_variables=True,
@@ -118,6 +122,8 @@ _WINDOWS = System(
     libraries_beside_programs=True,
     library_path_variable="PATH",
     conda_root="Library",
+    conda_program_folders=(".", "Library/bin", "Scripts", "bin"),
+    conda_virtual_packages=("__win=10",),
     default_glibc=None,
     has_authenticode=True,
     keeps_empty_variables=False,

@@ -65,6 +65,10 @@ class NativeVendor(GpuVendor):
         """Of its toolkits, the oldest first."""
 
     @abstractmethod
+    def newest_gcc(self, version: str) -> int:
+        """The newest major version of GCC that the toolkit accepts."""
+
+    @abstractmethod
     def default_gpus(self, version: str) -> tuple[str, ...]: ...
 
     @abstractmethod

@@ -89,6 +89,9 @@ class Nvidia(NativeVendor):
     def versions(self) -> list[str]:
         return list(table("cuda")["toolkits"])
 
+    def newest_gcc(self, version: str) -> int:
+        return int(table("cuda")["toolkits"][version]["gcc"])
+
     def default_gpus(self, version: str) -> tuple[str, ...]:
         return rules.default_gpus(version)
 
