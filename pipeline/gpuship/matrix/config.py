@@ -10,8 +10,12 @@ from pydantic_core import ErrorDetails
 
 from gpuship.errors import ConfigError, InputError
 from gpuship.matrix.document import Document, Where, read_document
-from gpuship.matrix.schema import Config
+from gpuship.matrix.fields import PROBLEM
+from gpuship.matrix.schema import TOOLKIT_PROMISES, Config
 
+# Steps in the location of one of pydantic's errors that are not keys in the file.
+_NOT_KEYS = (TOOLKIT_PROMISES, "[key]")
+# By the first word of pydantic's error type: what the value must be, and the remedy.
 _EXPECTED = {
     "string": ("text", "Put quotes around text that holds braces or a colon."),
     "list": ("a list", "Write it like [a, b]."),
@@ -24,8 +28,15 @@ _EXPECTED = {
 
 @dataclass(frozen=True)
 class Loaded:
+    """A valid config, with the file that it came from."""
+
     config: Config
     document: Document
+
+    @property
+    def folder(self) -> Path:
+        """What the config's paths are relative to."""
+        return self.document.path.absolute().parent.resolve()
 
     def error(self, where: Where, message: str, remedy: str) -> ConfigError:
         return self.document.error(where, message, remedy)
@@ -50,17 +61,27 @@ def load_config(path: Path) -> Loaded:
 
 
 def _worded(document: Document, error: ErrorDetails) -> ConfigError:
-    where: Where = ()
-    for step in error["loc"]:
-        # One value written where a list may stand has no index in the file.
-        if step not in ("cuda-X.Y", "[key]") and (isinstance(step, str) or (*where, step) in document.lines):
-            where += (step,)
-    if error["type"] == "gpuship":
-        context = error["ctx"]
-        where += (context["key"],) if context["key"] else ()
-        return document.error(where, context["message"], context["remedy"])
+    where = _place_in_file(document, error)
+    if error["type"] == PROBLEM:
+        problem = error["ctx"]
+        if problem["key"]:
+            where = (*where, problem["key"])
+        return document.error(where, problem["message"], problem["remedy"])
     if error["type"] == "missing":
         return document.error(where, "This key is required.", "Add it, with a value.")
-    if expected := _EXPECTED.get(error["type"].partition("_")[0]):
-        return document.error(where, f"This must be {expected[0]}.", expected[1])
+    kind = error["type"].partition("_")[0]
+    if kind in _EXPECTED:
+        expected, remedy = _EXPECTED[kind]
+        return document.error(where, f"This must be {expected}.", remedy)
     return document.error(where, f"{error['msg']}.", "Correct it.")
+
+
+def _place_in_file(document: Document, error: ErrorDetails) -> Where:
+    where: Where = ()
+    for step in error["loc"]:
+        if step in _NOT_KEYS:
+            continue
+        if isinstance(step, int) and (*where, step) not in document.lines:
+            continue  # one value, written where a list may stand
+        where = (*where, step)
+    return where

@@ -17,9 +17,12 @@ from gpuship.records.text import check_segment
 
 T = TypeVar("T")
 
+PROBLEM = "gpuship"  # the type of the validation errors that come with our own words
+
 
 def problem(message: str, remedy: str, key: str | None = None) -> PydanticCustomError:
-    return PydanticCustomError("gpuship", "invalid", {"message": message, "remedy": remedy, "key": key})
+    """`key` is the key at fault, where a whole section is being checked."""
+    return PydanticCustomError(PROBLEM, "invalid", {"message": message, "remedy": remedy, "key": key})
 
 
 def checked(check: Callable[[str], str]) -> AfterValidator:
@@ -63,7 +66,9 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: Any) -> Any:
-        value = cls.expand({} if value is None else value)
+        if value is None:
+            value = {}
+        value = cls.expand(value)
         if not isinstance(value, dict):
             return value
         keys = [field.alias or name for name, field in cls.model_fields.items()]
@@ -71,6 +76,24 @@ class Section(BaseModel):
             if key not in keys:
                 raise problem("Unknown key.", nearest(key, keys), key)
         return {key: item for key, item in value.items() if item is not None}
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, list):
+        return value
+    return [value]
+
+
+def _as_text(value: Any) -> Any:
+    if value is None:
+        return ""
+    return value
+
+
+def _as_cmake_list(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return ";".join(value)
+    return value
 
 
 def _words(value: Any) -> Any:
@@ -91,7 +114,10 @@ def _not_empty(words: list[str]) -> list[str]:
 
 
 def _commands(value: Any) -> Any:
-    return value if isinstance(value, list) and any(isinstance(item, list) for item in value) else [value]
+    is_several = isinstance(value, list) and any(isinstance(item, list) for item in value)
+    if is_several:
+        return value
+    return [value]
 
 
 def _inside(text: str) -> str:
@@ -116,8 +142,9 @@ def _known_gpu(text: str) -> str:
     return capability
 
 
-Many = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
-Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+Many = Annotated[list[T], BeforeValidator(_as_list)]
+Text = Annotated[str, BeforeValidator(_as_text)]
+CMakeValue = Annotated[Text, BeforeValidator(_as_cmake_list)]
 Name = Annotated[str, checked(lambda text: check_segment("name", text))]
 Os = Annotated[str, checked(names.os_name)]
 Arch = Annotated[str, checked(names.arch_name)]
@@ -132,5 +159,15 @@ Regex = Annotated[str, AfterValidator(_regex)]
 Sha256 = Annotated[str, shaped("[0-9a-fA-F]{64}", "a SHA-256", "sha256sum prints it"), AfterValidator(str.lower)]
 Url = Annotated[str, shaped(r"(https?|file)://.+", "a URL", "https://example.com/file.tar.gz")]
 Variable = Annotated[str, shaped(r"[^=\s]+", "a variable's name", "NAME")]
+CondaPackage = Annotated[
+    str, shaped(r"[\w.-]+(\s*[=<>!~ ][^:/\[]*)?", "a conda-forge package", "go=1.24, with no channel")
+]
+PinnedPackage = Annotated[str, shaped(r"[\w.-]+==[\w.+!-]+", "a pinned package", "NAME==VERSION")]
+ExitStatus = Annotated[str, shaped(r"\d{1,10}|nonzero", "an exit status", "0, 3 or nonzero")]
+Repository = Annotated[str, shaped(r"[a-z0-9][a-z0-9._:/-]*", "a repository", "registry.example.com/app")]
+# A minisign key starts with RW, so one that was pasted here is refused.
+SecretName = Annotated[
+    str, shaped(r"(?!RW\S{50})[^\n]{1,200}", "the name of a variable or file", "SIGNING_KEY, never the secret")
+]
 Command = Annotated[list[str], BeforeValidator(_words), AfterValidator(_not_empty)]
 Commands = Annotated[list[Command], BeforeValidator(_commands)]

@@ -1,8 +1,9 @@
 """The config's JSON Schema and its reference tables, both made from the declaration in schema.py."""
 
 import inspect
-from collections.abc import Iterator
 from typing import Any
+
+from pydantic.fields import FieldInfo
 
 from gpuship.matrix import schema
 from gpuship.matrix.fields import Section
@@ -26,42 +27,67 @@ _SECTIONS: dict[str, type[Section]] = {
     "`allow`": schema.Allow,
     "`runners`": schema.Runners,
 }
+# gpuship reads every value as text, but an editor sees 2.28 as a number, ON as true, and no value as null.
+_TYPES_IN_AN_EDITOR = {"string": ["string", "number", "boolean", "null"], "object": ["object", "null"]}
 
 
 def json_schema() -> dict[str, Any]:
     document = schema.Config.model_json_schema()
-    supports = document["$defs"]["Supports"]
-    supports["patternProperties"] = {r"^cuda-\d+\.\d+$": supports["properties"].pop("cuda-X.Y")["additionalProperties"]}
+    definitions = document["$defs"]
+    promises = definitions["Supports"]["properties"].pop(schema.TOOLKIT_PROMISES)
+    definitions["Supports"]["patternProperties"] = {r"^cuda-\d+\.\d+$": promises["additionalProperties"]}
     for section in _SECTIONS.values():
-        if section.expand("short") != "short":
-            document["$defs"][section.__name__]["type"] = ["object", "string", "array"]
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_as_typed(document), "title": "matrix.yaml"}
+        if _has_short_form(section):
+            definitions[section.__name__]["type"] = ["object", "string", "array"]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_loosened(document), "title": "matrix.yaml"}
 
 
 def reference_tables() -> str:
-    return "\n".join(line for title, section in _SECTIONS.items() for line in _table(title, section))
+    return "\n".join(_table(title, section) for title, section in _SECTIONS.items())
 
 
-def _as_typed(node: Any) -> Any:
-    """An editor sees 2.28 as a number, ON as true, and one value where a list may stand."""
+def _has_short_form(section: type[Section]) -> bool:
+    return isinstance(section.expand("plain text"), dict)
+
+
+def _loosened(node: Any) -> Any:
+    """A piece of pydantic's schema, made to accept all that the config does."""
+    if isinstance(node, list):
+        return [_loosened(item) for item in node]
     if not isinstance(node, dict):
-        return [_as_typed(item) for item in node] if isinstance(node, list) else node
-    node = {key: _as_typed(value) for key, value in node.items() if key not in ("title", "default")}
-    if node.get("type") == "array":
-        items = node.pop("items")
-        return {key: value for key, value in node.items() if key != "type"} | {
-            "anyOf": [{"type": "array", "items": items}, items]
-        }
-    loose = {"string": ["string", "number", "boolean", "null"], "object": ["object", "null"]}
-    return node | {"type": loose[node["type"]]} if node.get("type") in tuple(loose) else node
+        return node
+    node = {key: _loosened(value) for key, value in node.items() if key not in ("title", "default")}
+    kind = node.get("type")
+    if kind == "array":  # one value may stand for a list of one
+        del node["type"]
+        item = node.pop("items")
+        node["anyOf"] = [{"type": "array", "items": item}, item]
+    elif isinstance(kind, str):
+        node["type"] = _TYPES_IN_AN_EDITOR.get(kind, kind)
+    return node
 
 
-def _table(title: str, section: type[Section]) -> Iterator[str]:
-    yield from (f"### {title}", "", inspect.cleandoc(section.__doc__ or ""), "", "| Key | Meaning |", "| --- | --- |")
+def _table(title: str, section: type[Section]) -> str:
+    lines = [f"### {title}", "", inspect.cleandoc(section.__doc__ or ""), "", "| Key | Meaning |", "| --- | --- |"]
     for name, field in section.model_fields.items():
-        default = field.default
-        plain = isinstance(default, str | int | float) or (isinstance(default, list) and default)
-        shown = ", ".join(default) if isinstance(default, list) else str(default).replace("False", "false")
-        note = " Required." if field.is_required() else f" Default: `{shown}`." if plain else ""
-        yield f"| `{field.alias or name}` | {field.description}{note} |"
-    yield ""
+        lines.append(f"| `{field.alias or name}` | {_meaning(field)} |")
+    return "\n".join(lines) + "\n"
+
+
+def _meaning(field: FieldInfo) -> str:
+    if field.is_required():
+        return f"{field.description} Required."
+    if default := _as_written(field.default):
+        return f"{field.description} Default: `{default}`."
+    return str(field.description)
+
+
+def _as_written(default: object) -> str:
+    """Empty for a default that is not worth showing."""
+    if isinstance(default, bool):
+        return str(default).lower()
+    if isinstance(default, str | int | float):
+        return str(default)
+    if isinstance(default, list):
+        return ", ".join(default)
+    return ""

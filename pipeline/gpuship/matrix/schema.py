@@ -3,15 +3,16 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from gpuship.compat import names
 from gpuship.errors import InputError
 from gpuship.matrix import fields as f
 from gpuship.matrix.fields import Many, Section, problem
 
-_PACKAGE = f.shaped(r"[\w.-]+(\s*[=<>!~ ][^:/\[]*)?", "a conda-forge package", "go=1.24, with no channel")
-_SECRET_NAME = f.shaped(r"(?!RW\S{50})[^\n]{1,200}", "the name of a variable or file", "SIGNING_KEY, never the secret")
+REQUIRED = ...  # how pydantic writes that a key has no default
+TOOLKIT_PROMISES = "cuda-X.Y"  # the one field of `supports` that gathers every key of this shape
+_TOOLKIT_KEY = re.compile(r"cuda[ _-]?\d", re.IGNORECASE)
 
 
 def key(description: str, default: Any = None, **more: Any) -> Any:
@@ -42,17 +43,18 @@ class Source(Section):
     folder: str | None = key("A folder, relative to the config.")
     url: f.Url | None = key("A tar or zip archive. A single top folder in it is dropped.")
     sha256: f.Sha256 | None = key("The digest of `url`.")
-    pypi: Annotated[str, f.shaped(r"[\w.-]+==[\w.+!-]+", "a pinned package", "NAME==VERSION")] | None = key(
-        "A source package, as `NAME==VERSION`."
-    )
+    pypi: f.PinnedPackage | None = key("A source package, as `NAME==VERSION`.")
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        return {"folder": value.replace("\\", "/")} if isinstance(value, str) else value
+        if isinstance(value, str):
+            return {"folder": value.replace("\\", "/")}
+        return value
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if [self.folder, self.url, self.pypi].count(None) != 2 or bool(self.url) != bool(self.sha256):
+        given = [kind for kind in (self.folder, self.url, self.pypi) if kind is not None]
+        if len(given) != 1 or not _both_or_neither(self.url, self.sha256):
             raise problem("This is not one source.", "Give a folder, {url: …, sha256: …} or {pypi: NAME==VERSION}.")
         return self
 
@@ -73,36 +75,37 @@ class Supports(Section):
     cpu: Many[f.Cpu] = key("The oldest CPU level of each architecture. Default: `x86-64-v2`, `armv8-a`.", [])
     machines: Many[f.MachineSpec] = key("Machine specs, each of which some target must serve.", [])
     provides: Many[str] = key("Libraries that the machine has, by file name. They are not bundled.", [])
-    toolkits: dict[str, CudaPromise] = key("The promise of one CUDA toolkit in the matrix.", {}, alias="cuda-X.Y")
+    toolkits: dict[str, CudaPromise] = key("The promise of one CUDA toolkit in the matrix.", {}, alias=TOOLKIT_PROMISES)
 
     @classmethod
     def expand(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        toolkits: dict[str, Any] = {}
-        for name in filter(lambda name: re.match(r"cuda[ _-]?\d", name.lower()), value):
-            try:
-                toolkits[names.toolkit_name(name)] = value[name]
-            except InputError as error:
-                raise problem(error.message, error.remedy, name) from error
-        rest = {name: item for name, item in value.items() if not re.match(r"cuda[ _-]?\d", name.lower())}
-        if len(rest) + len(toolkits) != len(value):
+        promises: dict[str, Any] = {}
+        other_keys: dict[str, Any] = {}
+        for name, item in value.items():
+            if _TOOLKIT_KEY.match(name):
+                promises[_toolkit_of_key(name)] = item
+            else:
+                other_keys[name] = item
+        if len(promises) + len(other_keys) < len(value):
             raise problem("One toolkit is promised twice.", "Keep one.")
-        return {"cuda-X.Y": toolkits} | rest
+        return {TOOLKIT_PROMISES: promises} | other_keys
 
 
+# What a part and its overrides may both hold. A docstring would go into the JSON Schema.
 class PartKeys(Section):
     when: When = key("Only in matching targets.", When.model_construct())
     toolkit: f.Toolkit | None = key("`cuda` or `vulkan`: built with that toolkit, and only in its targets.")
     source: Source | None = key("A source of its own.")
     dir: f.Inside = key("The CMake root or working folder, under the source.", ".")
-    cmake: dict[f.Variable, Annotated[f.Text, BeforeValidator(lambda v: _cmake_list(v))]] = key("CMake variables.", {})
+    cmake: dict[f.Variable, f.CMakeValue] = key("CMake variables.", {})
     cmake_targets: Many[str] = key("CMake targets to build. Default: all.", [])
     run: f.Commands = key("In place of CMake: one command or a list of them, run in a copy of the source.", [])
     env: dict[f.Variable, f.Text] = key("Added to a clean environment.", {})
     needs: Many[str] = key("Parts that are built first. Each one's tree is `{parts.NAME}`.", [])
-    tools: Many[Annotated[str, _PACKAGE]] = key("conda-forge programs for the builder, such as `go=1.24`.", [])
-    libs: Many[Annotated[str, _PACKAGE]] = key("conda-forge libraries for the target.", [])
+    tools: Many[f.CondaPackage] = key("conda-forge programs for the builder, such as `go=1.24`.", [])
+    libs: Many[f.CondaPackage] = key("conda-forge libraries for the target.", [])
     files: dict[f.Inside, Many[str]] = key(
         "`FOLDER: [GLOB]`. Build-tree or `{source}/…` files, put flat into FOLDER. Default: `cmake --install`.", {}
     )
@@ -128,11 +131,13 @@ class Data(Section):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        return {"path": value.replace("\\", "/")} if isinstance(value, str) else value
+        if isinstance(value, str):
+            return {"path": value.replace("\\", "/")}
+        return value
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if bool(self.path) == bool(self.url) or bool(self.url) != bool(self.sha256):
+        if _both_or_neither(self.path, self.url) or not _both_or_neither(self.url, self.sha256):
             raise problem("This is not one file.", "Give a path, or {url: …, sha256: …}.")
         return self
 
@@ -140,7 +145,7 @@ class Data(Section):
 class Compare(Section):
     """A CPU command that a GPU test is held against."""
 
-    run: f.Command = key("The command. It runs with the GPU hidden.", ...)
+    run: f.Command = key("The command. It runs with the GPU hidden.", REQUIRED)
     values: f.Regex | None = key("A regex. The numbers in its matches must agree in both outputs.")
     tolerance: float = key("The largest difference: absolute up to 1, relative above.", 1e-3, ge=0)
     rate: f.Regex | None = key("A regex whose last match holds a speed, higher being faster.")
@@ -148,7 +153,8 @@ class Compare(Section):
 
     @model_validator(mode="after")
     def _compares_something(self) -> Self:
-        if not (self.values or self.rate) or (self.min_speedup and not self.rate):
+        needs_rate = self.min_speedup or not self.values
+        if needs_rate and not self.rate:
             raise problem("This compares nothing.", "Give `values`, or `rate` with `min_speedup`.")
         return self
 
@@ -156,8 +162,8 @@ class Compare(Section):
 class Serve(Section):
     """A server that runs for the length of a test."""
 
-    run: f.Command = key("The command. It listens on `{port}`.", ...)
-    ready: str = key("A URL on `127.0.0.1:{port}` that answers 200 once it is ready.", ...)
+    run: f.Command = key("The command. It listens on `{port}`.", REQUIRED)
+    ready: str = key("A URL on `127.0.0.1:{port}` that answers 200 once it is ready.", REQUIRED)
 
     @model_validator(mode="after")
     def _on_loopback(self) -> Self:
@@ -166,15 +172,14 @@ class Serve(Section):
         return self
 
 
+# What a test and its overrides may both hold.
 class TestKeys(Section):
     when: When = key("Only in matching targets.", When.model_construct())
     name: str | None = key("Default: the command.")
     run: f.Command = key("A path in the unpacked tree (`.exe` is added on Windows) or `{python}`, and arguments.", [])
     expect: str | None = key("Text that must be in stdout or stderr.")
     match: f.Regex | None = key("A regex that must match there.")
-    exit: Annotated[str, f.shaped(r"\d{1,10}|nonzero", "an exit status", "0, 3 or nonzero")] = key(
-        "The status: a number or `nonzero`. A crash is never `nonzero`.", "0"
-    )
+    exit: f.ExitStatus = key("The status: a number or `nonzero`. A crash is never `nonzero`.", "0")
     env: dict[f.Variable, f.Text] = key("Added to a clean environment.", {})
     cwd: str | None = key("A folder in the unpacked tree. Default: an empty folder elsewhere.")
     timeout: float = key("Seconds.", 300, gt=0, le=86400)
@@ -208,15 +213,15 @@ class Publish(Section):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        return {"to": value} if isinstance(value, str) else value
+        if isinstance(value, str):
+            return {"to": value}
+        return value
 
 
 class Image(Section):
     """Runtime images of the Linux targets."""
 
-    repository: Annotated[str, f.shaped(r"[a-z0-9][a-z0-9._:/-]*", "a repository", "registry.example.com/app")] = key(
-        "Images are tagged `REPOSITORY:VERSION-TARGET`.", ...
-    )
+    repository: f.Repository = key("Images are tagged `REPOSITORY:VERSION-TARGET`.", REQUIRED)
     base: str | None = key("The base image. Default: `debian:12-slim`.")
     entrypoint: f.Command = key("A path in the tree, and arguments.", [])
     env: dict[f.Variable, f.Text] = key("The image's variables.", {})
@@ -226,18 +231,23 @@ class Image(Section):
 class AuthenticodeKeys(Section):
     """`key` as plain text, or this long form."""
 
-    key: Annotated[str, _SECRET_NAME] | None = Field(None, description="A PKCS#12 file, or a variable with its base64.")
+    # Field, since this section's own `key` hides the function.
+    key: f.SecretName | None = Field(None, description="A PKCS#12 file, or a variable with its base64.")
     password: f.Variable | None = Field(None, description="The variable that holds the key's password.")
     timestamp: f.Url | None = Field(None, description="An RFC 3161 time-stamp server.")
     command: f.Command = Field([], description="In place of `key`: a command that signs `{file}` in place.")
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        return {"key": value} if isinstance(value, str) else {"command": value} if isinstance(value, list) else value
+        if isinstance(value, str):
+            return {"key": value}
+        if isinstance(value, list):
+            return {"command": value}
+        return value
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        if bool(self.key) == bool(self.command):
+        if _both_or_neither(self.key, self.command):
             raise problem("This does not say how to sign.", "Give either `key` or `command`.")
         return self
 
@@ -245,16 +255,16 @@ class AuthenticodeKeys(Section):
 class Sign(Section):
     """Where the keys are: the name of a variable or file, never the secret."""
 
-    manifest: Annotated[str, _SECRET_NAME] | None = key("A minisign secret key with no password (`minisign -G -W`).")
+    manifest: f.SecretName | None = key("A minisign secret key with no password (`minisign -G -W`).")
     authenticode: AuthenticodeKeys | None = key("Signs the project's own EXEs and DLLs.")
 
 
 class Allow(Section):
     """Waives one finding for one file."""
 
-    code: str = key("The finding's code.", ...)
-    file: str = key("The file that the finding names, or a glob.", ...)
-    reason: str = key("Goes into the manifest.", ..., min_length=1)
+    code: str = key("The finding's code.", REQUIRED)
+    file: str = key("The file that the finding names, or a glob.", REQUIRED)
+    reason: str = key("Goes into the manifest.", REQUIRED, min_length=1)
 
 
 class Runners(Section):
@@ -270,11 +280,11 @@ class Runners(Section):
 class Config(Section):
     """The top level."""
 
-    name: f.Name = key("The product's name in the store.", ...)
+    name: f.Name = key("The product's name in the store.", REQUIRED)
     source: Source = key("Default: the config's folder.", Source.model_construct(folder="."))
-    matrix: Matrix = key("The targets.", ...)
+    matrix: Matrix = key("The targets.", REQUIRED)
     supports: Supports = key("The promise.", Supports.model_construct())
-    parts: Annotated[dict[f.Name, Part], AfterValidator(lambda v: _some_parts(v))] = key("What to build, by name.", ...)
+    parts: dict[f.Name, Part] = key("What to build, by name.", REQUIRED)
     smoke: Many[Test] = key("Tests of the unpacked packs.", [])
     publish: Publish = key("Where releases go.", Publish.model_construct())
     archive: str | None = key("Also publish each target as one file, named like `{name}-{version}-{target}`.")
@@ -285,14 +295,26 @@ class Config(Section):
     cache: str | None = key("A shared compile cache: a folder, or a private `s3://bucket/prefix`.")
     runners: Runners = key("For GitHub Actions.", Runners.model_construct())
 
+    @property
+    def has_system_toolchains(self) -> bool:
+        return self.toolchains == "system"
 
-def _cmake_list(value: Any) -> Any:
-    return ";".join(value) if isinstance(value, list) and all(isinstance(item, str) for item in value) else value
+    @field_validator("parts")
+    @classmethod
+    def _some_parts(cls, parts: dict[str, Part]) -> dict[str, Part]:
+        if not parts:
+            raise problem("There is nothing to build.", "Name a part, such as `app: {}` for a plain CMake project.")
+        if len({name.lower() for name in parts}) < len(parts):
+            raise problem("Two parts differ only in letter case.", "Rename one.")
+        return parts
 
 
-def _some_parts(parts: dict[str, Part]) -> dict[str, Part]:
-    if not parts:
-        raise problem("There is nothing to build.", "Name a part, such as `app: {}` for a plain CMake project.")
-    if len({name.lower() for name in parts}) < len(parts):
-        raise problem("Two parts differ only in letter case.", "Rename one.")
-    return parts
+def _both_or_neither(first: object, second: object) -> bool:
+    return bool(first) == bool(second)
+
+
+def _toolkit_of_key(name: str) -> str:
+    try:
+        return names.toolkit_name(name)
+    except InputError as error:
+        raise problem(error.message, error.remedy, name) from error

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from gpuship.work import process
 
-_NAMES = ("EULA*", "LICENSE*", "License*", "COPYING*")
+_LICENCE_NAMES = ("EULA*", "LICENSE*", "License*", "COPYING*")
+_NOT_PLAIN_TEXT = (".DOCX", ".RTF")
+_TOOLKIT_DEPTH = 4  # as in TOOLKIT/targets/x86_64-linux/lib/LIBRARY
 
 
 def licence_files(library: Path) -> dict[str, Path]:
@@ -14,43 +16,61 @@ def licence_files(library: Path) -> dict[str, Path]:
     real = library.resolve()
     for folder in real.parents:
         if (folder / "conda-meta").is_dir():
-            return _from_conda(folder, real)
-        if records := [path for path in folder.glob("*.dist-info") if real.name in _read(path / "RECORD")]:
-            return {path.name: path for name in _NAMES for path in sorted(records[0].rglob(name))}
-    return _from_debian(real) or _beside(real)
+            return _from_conda_package(folder, real) or _gcc_runtime_exception(folder)
+        for metadata in folder.glob("*.dist-info"):
+            if real.name in _read(metadata / "RECORD"):
+                return _from_wheel(metadata)
+    return _from_debian(real) or _from_toolkit(real)
 
 
-def _from_conda(prefix: Path, library: Path) -> dict[str, Path]:
+def _from_conda_package(prefix: Path, library: Path) -> dict[str, Path]:
     name = library.relative_to(prefix).as_posix()
-    for text in map(_read, sorted((prefix / "conda-meta").glob("*.json"))):
-        if f'"{name}"' in text:
-            package = json.loads(text)
-            folder = Path(package["extracted_package_dir"], "info", "licenses")
-            texts = [
-                path for path in sorted(folder.rglob("*")) if path.is_file() and path.suffix not in (".DOCX", ".RTF")
-            ]
-            if texts:
-                return {path.relative_to(folder).as_posix(): path for path in texts}
-    # GCC's packages install theirs in the prefix.
-    return {path.name: path for path in sorted(prefix.glob("**/share/licenses/**/RUNTIME.LIBRARY.EXCEPTION"))[:1]}
-
-
-def _from_debian(library: Path) -> dict[str, Path]:
-    for path in (str(library), str(library).removeprefix("/usr")) if shutil.which("dpkg-query") else ():
-        result = process.run(["dpkg-query", "--search", path])
-        text = Path("/usr/share/doc", result.output.partition(":")[0], "copyright")
-        if result.status == 0 and text.is_file():
-            return {text.name: text.resolve()}
+    for record in sorted((prefix / "conda-meta").glob("*.json")):
+        text = _read(record)
+        if f'"{name}"' not in text:
+            continue
+        folder = Path(json.loads(text)["extracted_package_dir"], "info", "licenses")
+        files = [path for path in sorted(folder.rglob("*")) if path.is_file() and path.suffix not in _NOT_PLAIN_TEXT]
+        if files:
+            return {path.relative_to(folder).as_posix(): path for path in files}
     return {}
 
 
-def _beside(library: Path) -> dict[str, Path]:
+def _gcc_runtime_exception(prefix: Path) -> dict[str, Path]:
+    """GCC's packages install their licence in the prefix."""
+    copies = sorted(prefix.glob("**/share/licenses/**/RUNTIME.LIBRARY.EXCEPTION"))
+    if not copies:
+        return {}
+    return {copies[0].name: copies[0]}
+
+
+def _from_wheel(metadata: Path) -> dict[str, Path]:
+    return {path.name: path for name in _LICENCE_NAMES for path in sorted(metadata.rglob(name))}
+
+
+def _from_debian(library: Path) -> dict[str, Path]:
+    if not shutil.which("dpkg-query"):
+        return {}
+    # /lib leads to /usr/lib, and a package may list its files under either.
+    for path in (str(library), str(library).removeprefix("/usr")):
+        result = process.run(["dpkg-query", "--search", path])
+        package = result.output.partition(":")[0]
+        licence = Path("/usr/share/doc", package, "copyright")
+        if result.status == 0 and licence.is_file():
+            return {licence.name: licence.resolve()}
+    return {}
+
+
+def _from_toolkit(library: Path) -> dict[str, Path]:
     """An installed toolkit keeps its licence at its root."""
-    for folder in library.parents[:4]:
-        if texts := [path for name in _NAMES for path in sorted(folder.glob(name)) if path.is_file()]:
-            return {path.name: path for path in texts}
+    for folder in library.parents[:_TOOLKIT_DEPTH]:
+        files = [path for name in _LICENCE_NAMES for path in sorted(folder.glob(name)) if path.is_file()]
+        if files:
+            return {path.name: path for path in files}
     return {}
 
 
 def _read(path: Path) -> str:
-    return path.read_text("utf-8") if path.is_file() else ""
+    if not path.is_file():
+        return ""
+    return path.read_text("utf-8")

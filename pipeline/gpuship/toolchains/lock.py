@@ -47,6 +47,7 @@ class Lock:
         with self._mutex:
             if request not in self._requests:
                 pins = resolve()
+                # Another gpuship may have added to the file meanwhile.
                 self._requests = {**self._read(), request: pins}
                 self._write()
             return self._requests[request]
@@ -64,10 +65,12 @@ class Lock:
         return dict(contents.requests)
 
     def _write(self) -> None:
-        # One line for each package, so that an upgrade reads well as a diff.
-        blocks = (
-            f"  {json.dumps(request)}: [\n" + ",\n".join(f"    {json.dumps(codec.to_json(p))}" for p in pins) + "\n  ]"
-            for request, pins in sorted(self._requests.items())
-        )
-        text = f'{{"format": {FORMAT}, "requests": {{\n' + ",\n".join(blocks) + "\n}}\n"
+        entries = ",\n".join(_entry(request, pins) for request, pins in sorted(self._requests.items()))
+        text = f'{{"format": {FORMAT}, "requests": {{\n{entries}\n}}}}\n'
         write_atomically(self._path, text.encode())
+
+
+def _entry(request: str, pins: tuple[Pin, ...]) -> str:
+    """One line for each package, so that an upgrade reads well as a diff."""
+    lines = ",\n".join(f"    {json.dumps(codec.to_json(pin))}" for pin in pins)
+    return f"  {json.dumps(request)}: [\n{lines}\n  ]"
