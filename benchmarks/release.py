@@ -18,7 +18,6 @@ from measure import GPUSHIP, ROOT, best, minio_on_loopback, report, timed
 
 from gpuship.build import cmake
 from gpuship.build.builder import Builder
-from gpuship.build.job import Job
 from gpuship.build.sources import Sources
 from gpuship.matrix.planner import make_plan
 from gpuship.toolchains.lock import Lock
@@ -50,8 +49,8 @@ def plain_script(given: argparse.Namespace, folder: Path, pin: list[str]) -> flo
     plan = make_plan(folder / "matrix.yaml", version="1")
     base, cuda = plan.parts
     builder = Builder(plan, Toolbox(Lock(plan.lock_file), system=plan.system), Budget(1), ExitStack())
-    job = Job(cuda, plan.workspace, builder.toolchain(cuda), Budget(1), folder / "src")
-    env = job.toolchain.env | cmake.flag_variables(job) | {"PATH": job.toolchain.search_path}
+    job = builder.job(cuda)
+    env = job.toolchain.env | job.toolchain.flag_variables | {"PATH": job.toolchain.search_path}
     settings = [f"-D{name}={value}" for name, value in cmake.settings(job, None).items() if "LAUNCHER" not in name]
     targets = [*base.recipe.cmake_targets, *cuda.recipe.cmake_targets] if base.recipe.cmake_targets else []
     found = (

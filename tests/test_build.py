@@ -11,6 +11,8 @@ import tarfile
 
 import pytest
 
+from gpuship.build import launcher
+from gpuship.toolchains.toolchain import Dialect
 from gpuship.work.budget import jobs_for
 from kit.project import CONFIG, CUDA_CMAKE, HEAD, KERNEL, Project, unpack_plainly
 from kit.servers import serving_folder, wait_until
@@ -256,6 +258,10 @@ def test_a_system_toolkit_must_be_the_one_named_and_accept_the_compiler(tmp_path
     env = system | {"CUDA_PATH": str(cuda("12.8"))}
     assert "accepts GCC up to 14" in project("build", status=2, env=env).stderr
     assert "accepts GCC up to 14" in project("doctor", env=env).stdout
+
+
+def test_the_launcher_knows_every_dialect():
+    assert set(launcher.REWRITERS) == set(Dialect)
 
 
 def test_jobs_are_bounded_by_memory_as_well_as_cores():

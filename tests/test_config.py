@@ -8,8 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpuship.compat.systems import PORTS
+from gpuship.compat.vendors import NO_TOOLKIT, VENDORS
 from gpuship.errors import InputError
 from gpuship.matrix.planner import make_plan
+from gpuship.records.plan import Platform
+from gpuship.toolchains import catalog
 from kit.project import HEAD, gpuship
 from kit.tools import ROOT, run
 
@@ -164,6 +168,29 @@ parts:
     linux, windows = (part.recipe for part in made.parts)
     assert (linux.cmake, linux.cmake_targets) == ({"A": "1", "B": "1"}, ("one",))
     assert (windows.cmake, windows.cmake_targets) == ({"A": "1", "B": ".exe {other}"}, ("two",))
+
+
+def test_a_part_that_differs_by_target_keeps_its_id(plan):
+    made = plan("""
+name: app
+matrix: {toolkit: [cpu, vulkan]}
+parts:
+  a: {needs: b, env: {FOR: "{target}"}}
+  b: {}
+  c: {overrides: [{when: {toolkit: vulkan}, env: {FOR: vulkan}}]}
+  gpu: {toolkit: vulkan}
+""")
+    assert [part.id for part in made.targets[1].parts[:3]] == [
+        "a-linux-x86_64-vulkan-3",
+        "b-linux-x86_64",
+        "c-linux-x86_64-vulkan-4",
+    ]
+
+
+@pytest.mark.parametrize(("os", "arch"), PORTS)
+@pytest.mark.parametrize("toolkit", [NO_TOOLKIT, *(vendor.toolkit for vendor in VENDORS)])
+def test_every_port_has_a_route_for_every_toolkit(os, arch, toolkit):
+    assert catalog.routes_for(Platform(os, arch, toolkit))
 
 
 def test_the_version_reaches_only_the_parts_that_write_it(plan):

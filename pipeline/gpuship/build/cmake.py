@@ -1,79 +1,130 @@
 """Builds a CMake project as it is."""
 
-import os
+import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
+from gpuship import events
 from gpuship.build import launcher
 from gpuship.build.job import Job
+from gpuship.build.reuse import prepare_build_folder
 from gpuship.compat.tables import numbers
 from gpuship.errors import ConfigError
-from gpuship.host.files import cache_home
+from gpuship.records.plan import Recipe
+from gpuship.toolchains.toolbox import toolchains_folder
+from gpuship.toolchains.toolchain import Language, Step, Toolchain, joined_flags
 
-_FLAG_VARIABLES = {"C": "CFLAGS", "CXX": "CXXFLAGS", "CUDA": "CUDAFLAGS", "LINK": "LDFLAGS"}
-_FLAG_SETTINGS = {
-    **{f"CMAKE_{language}_FLAGS": language for language in ("C", "CXX", "CUDA")},
-    **{f"CMAKE_{kind}_LINKER_FLAGS": "LINK" for kind in ("EXE", "SHARED", "MODULE")},
-}
-_JOBSERVER_NINJA = (1, 13)
+_CMAKE_FILES = ("CMakeLists.txt", ".cmake")
+_FIRST_NINJA_WITH_JOBSERVER = (1, 13)
 
 
-def flag_variables(job: Job) -> dict[str, str]:
-    return {name: _joined(job.toolchain.flags[language]) for language, name in _FLAG_VARIABLES.items()}
+class CMake:
+    programs: tuple[str, ...] = ("cmake", "ninja")
+    toolchain_steps: tuple[Step, ...] = ()
+    writes_to_source = False
+    how_to_ship = "Add install() rules to the CMake project, or name them in `files`."
+
+    def claims(self, recipe: Recipe) -> bool:
+        return True
+
+    def build(self, job: Job) -> None:
+        prepare_build_folder(job, build_scripts=_CMAKE_FILES)
+        ccache = _find_ccache(job)
+        env = job.cache.env(job.toolchain, job.source) | job.with_part_env(job.toolchain.flag_variables)
+        _configure(job, ccache, env)
+        _compile(job, env)
+        if not job.part.recipe.files:
+            job.run(["cmake", "--install", str(job.build)], job.build, env)
 
 
-def build_with_cmake(job: Job, ccache: Path | None, cache_env: Mapping[str, str]) -> None:
-    recipe, root = job.part.recipe, job.source / job.part.recipe.dir
+def settings(job: Job, ccache: Path | None) -> dict[str, str]:
+    """The variables that the project is configured with. The part's own come last, and win."""
+    prefixes = [job.workspace.out(need.id) for need in job.part.all_needs] + job.toolchain.roots
+    variables = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_INSTALL_PREFIX": job.out.as_posix(),
+        "CMAKE_INSTALL_LIBDIR": "lib",
+        "CMAKE_PREFIX_PATH": _path_list(prefixes),
+        "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
+        "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # or CMake 4 refuses older projects
+        **job.toolchain.cmake,
+    }
+    if job.toolchain.has_sysroot:
+        variables |= _search_only([*prefixes, job.source, job.build])
+    return variables | _launchers(job.toolchain, ccache) | _part_settings(job)
+
+
+def _find_ccache(job: Job) -> Path | None:
+    found = shutil.which("ccache", path=job.toolchain.search_path)
+    if found is None:
+        events.note(f"{job.part.id} is built without a compile cache, since ccache is not on PATH.")
+        return None
+    return Path(found)
+
+
+def _configure(job: Job, ccache: Path | None, env: dict[str, str]) -> None:
+    root = job.source / job.part.recipe.dir
     if not (root / "CMakeLists.txt").is_file():
         raise ConfigError(
             f"The part {job.part.name} has no {root / 'CMakeLists.txt'}.",
             "Set its `source` or `dir`, or give it `run`.",
         )
-    link = job.build / launcher.LINK
-    if sys.platform != "win32" and not job.part.platform.system:
-        link.unlink(missing_ok=True)
-        link.symlink_to(cache_home() / "toolchains")
-    env = {**cache_env, **job.own_env(flag_variables(job))}
+    _link_toolchains(job)
     definitions = [f"-D{name}={value}" for name, value in settings(job, ccache).items()]
     with job.budget.slot():
         job.run(["cmake", "-S", str(root), "-B", str(job.build), "-G", "Ninja", *definitions], job.build, env)
-    targets = ["--target", *recipe.cmake_targets] if recipe.cmake_targets else []
-    with job.budget.parallel(joins=numbers(job.toolchain.versions["ninja"]) >= _JOBSERVER_NINJA) as jobs:
-        job.run(["cmake", "--build", str(job.build), *targets], job.build, env | jobs)
-    if not recipe.files:
-        job.run(["cmake", "--install", str(job.build)], job.build, env)
 
 
-def settings(job: Job, ccache: Path | None) -> dict[str, str]:
-    toolchain = job.toolchain
-    prefixes = [job.workspace.out(need.id) for need in job.part.all_needs] + toolchain.roots
-    ours = {
-        "CMAKE_BUILD_TYPE": "Release",
-        "CMAKE_INSTALL_PREFIX": job.out.as_posix(),
-        "CMAKE_INSTALL_LIBDIR": "lib",
-        "CMAKE_PREFIX_PATH": _cmake_list(prefixes),
-        "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
-        "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # or CMake 4 refuses older projects
-        **toolchain.cmake,
+def _link_toolchains(job: Job) -> None:
+    """Through this link the launcher gives fetched tools the same path on every machine."""
+    if sys.platform != "win32" and not job.part.platform.system:
+        link = job.build / launcher.LINK
+        link.unlink(missing_ok=True)
+        link.symlink_to(toolchains_folder())
+
+
+def _compile(job: Job, env: dict[str, str]) -> None:
+    command = ["cmake", "--build", str(job.build)]
+    if job.part.recipe.cmake_targets:
+        command += ["--target", *job.part.recipe.cmake_targets]
+    has_jobserver = numbers(job.toolchain.versions["ninja"]) >= _FIRST_NINJA_WITH_JOBSERVER
+    with job.budget.parallel(joins=has_jobserver) as job_limits:
+        job.run(command, job.build, env | job_limits)
+
+
+def _search_only(folders: list[Path]) -> dict[str, str]:
+    """The builder's own libraries are for another glibc, or another OS. Its programs are still of use."""
+    return {
+        "CMAKE_FIND_ROOT_PATH": _path_list(folders),
+        "CMAKE_FIND_ROOT_PATH_MODE_LIBRARY": "ONLY",
+        "CMAKE_FIND_ROOT_PATH_MODE_INCLUDE": "ONLY",
+        "CMAKE_FIND_ROOT_PATH_MODE_PACKAGE": "ONLY",
+        "CMAKE_FIND_ROOT_PATH_MODE_PROGRAM": "NEVER",
     }
-    if not job.part.platform.system and toolchain.compiler != "msvc":
-        # The builder's own libraries are for another glibc, or another OS.
-        ours["CMAKE_FIND_ROOT_PATH"] = _cmake_list([*prefixes, job.source, job.build])
-        ours |= {f"CMAKE_FIND_ROOT_PATH_MODE_{kind}": "ONLY" for kind in ("LIBRARY", "INCLUDE", "PACKAGE")}
-        ours["CMAKE_FIND_ROOT_PATH_MODE_PROGRAM"] = "NEVER"
-    for language, dialect in toolchain.dialects.items():
-        words: list[Path | str] = [Path(sys.executable), "-I", "-S", Path(launcher.__file__), dialect, ccache or "-"]
-        ours[f"CMAKE_{language}_COMPILER_LAUNCHER"] = _cmake_list([*words, cache_home() / "toolchains"])
+
+
+def _launchers(toolchain: Toolchain, ccache: Path | None) -> dict[str, str]:
+    script = [Path(sys.executable).as_posix(), "-I", "-S", Path(launcher.__file__).as_posix()]
+    cache = ccache.as_posix() if ccache else launcher.NO_CCACHE
+    return {
+        f"CMAKE_{language}_COMPILER_LAUNCHER": ";".join([*script, dialect, cache, toolchains_folder().as_posix()])
+        for language, dialect in toolchain.dialects.items()
+    }
+
+
+def _part_settings(job: Job) -> dict[str, str]:
+    """CMake ignores CFLAGS once CMAKE_C_FLAGS is set, so the toolchain's flags go in front of the part's."""
+    our_flags = {f"CMAKE_{language}_FLAGS": job.toolchain.flags[language] for language in Language}
+    our_flags |= {f"CMAKE_{kind}_LINKER_FLAGS": job.toolchain.link_flags for kind in ("EXE", "SHARED", "MODULE")}
+    variables = {}
     for name, text in job.part.recipe.cmake.items():
-        kind = _FLAG_SETTINGS.get(name)
-        ours[name] = f"{_joined(toolchain.flags[kind])} {job.fill_flags(text)}" if kind else job.fill(text)
-    return ours
+        if name in our_flags:
+            variables[name] = f"{joined_flags(our_flags[name])} {job.fill_flags(text)}"
+        else:
+            variables[name] = job.fill(text)
+    return variables
 
 
-def _cmake_list(items: list[Path] | list[Path | str]) -> str:
-    return ";".join(item.as_posix() if isinstance(item, os.PathLike) else item for item in items)
-
-
-def _joined(flags: list[str]) -> str:
-    return " ".join(f'"{flag}"' if " " in flag else flag for flag in flags)
+def _path_list(paths: Iterable[Path]) -> str:
+    return ";".join(path.as_posix() for path in paths)

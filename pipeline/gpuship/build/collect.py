@@ -12,6 +12,7 @@ from gpuship.host.files import sha256_file
 from gpuship.records.text import glob_pattern
 
 _NOT_OUTPUT = ("CMakeFiles", launcher.LINK)
+_WILDCARDS = frozenset("*?[{")
 
 
 def collect_files(job: Job) -> None:
@@ -30,14 +31,27 @@ def collect_files(job: Job) -> None:
 
 
 def _matches(job: Job, glob: str) -> list[Path]:
+    def is_skipped(path: Path) -> bool:
+        return path.name in _NOT_OUTPUT or path in (job.workspace.build, job.workspace.dist)
+
+    folder, pattern = _where_to_look(job, glob)
+    regex = glob_pattern(pattern)
+    return sorted(path for name, path in walk(folder, is_skipped) if regex.match(name))
+
+
+def _where_to_look(job: Job, glob: str) -> tuple[Path, str]:
+    """The deepest folder that the glob names outright, and the pattern for what is in it."""
     first, _, rest = glob.replace("\\", "/").partition("/")
-    is_folder = job.fill(first) != first
-    base, pattern = (Path(job.fill(first)), rest) if is_folder else (job.build, glob)
-    while pattern.partition("/")[1] and not set("*?[{") & set(pattern.partition("/")[0]):
-        step, _, pattern = pattern.partition("/")
-        base /= step
-    regex, ours = glob_pattern(pattern), (job.workspace.build, job.workspace.dist)
-    return sorted(path for name, path in walk(base, lambda p: p.name in _NOT_OUTPUT or p in ours) if regex.match(name))
+    starts_with_placeholder = job.fill(first) != first
+    if starts_with_placeholder:
+        folder = Path(job.fill(first))
+        steps = rest.split("/")
+    else:
+        folder = job.build
+        steps = glob.split("/")
+    while len(steps) > 1 and _WILDCARDS.isdisjoint(steps[0]):
+        folder /= steps.pop(0)
+    return folder, "/".join(steps)
 
 
 def _copy_with_links(job: Job, path: Path, destination: Path) -> None:
@@ -49,7 +63,8 @@ def _copy_with_links(job: Job, path: Path, destination: Path) -> None:
     if copy.exists() and sha256_file(copy) != sha256_file(real):
         raise BuildError(f"{job.part.id} has two different files for {copy}.", "Make the globs in `files` narrower.")
     shutil.copy(real, copy)
-    for link in {path, *(other for other in path.parent.iterdir() if other.is_symlink() and other.resolve() == real)}:
-        if link.name != real.name:
-            (destination / link.name).unlink(missing_ok=True)
-            (destination / link.name).symlink_to(real.name)
+    link_names = {other.name for other in path.parent.iterdir() if other.is_symlink() and other.resolve() == real}
+    for name in link_names - {real.name}:
+        link = destination / name
+        link.unlink(missing_ok=True)
+        link.symlink_to(real.name)

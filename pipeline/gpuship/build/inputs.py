@@ -15,6 +15,12 @@ def portable_inputs(part: PartBuild, sources: Sources) -> dict[str, str | None]:
         "gpuship's version": __version__,
     }
     for need in part.needs:
-        theirs = portable_inputs(need, sources)
-        inputs[f"the part {need.name}"] = None if None in theirs.values() else codec.digest(theirs)
+        inputs[f"the part {need.name}"] = _digest_of_inputs(need, sources)
     return inputs
+
+
+def _digest_of_inputs(part: PartBuild, sources: Sources) -> str | None:
+    inputs = portable_inputs(part, sources)
+    if None in inputs.values():
+        return None
+    return codec.digest(inputs)

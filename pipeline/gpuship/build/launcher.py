@@ -9,8 +9,14 @@ import sys
 import zlib
 
 LINK = ".toolchains"  # in the build folder, leading to the user's toolchains
-_RELATIVE_HEADERS = ["-no-canonical-prefixes", "-fno-canonical-system-headers"]
-_FOR_CLANG = {
+NO_CCACHE = "-"
+
+# Without these a compiler resolves LINK, and the user's own path reaches the cache's key.
+_KEEP_PREFIXES = "-no-canonical-prefixes"
+_KEEP_HEADER_PATHS = "-fno-canonical-system-headers"
+
+# nvcc takes a flag with one dash or two, and its value after a space or an "=". These tables have "-flag=value".
+_CLANG_EQUIVALENTS = {
     "-use_fast_math": ["-fgpu-approx-transcendentals", "-fgpu-flush-denormals-to-zero", "-ffp-contract=fast"],
     "-ftz=true": ["-fgpu-flush-denormals-to-zero"],
     "-fmad=false": ["-ffp-contract=off"],
@@ -21,13 +27,38 @@ _FOR_CLANG = {
     "-Werror=all-warnings": ["-Werror"],
     "-compress-mode=none": [],
 }
-_NEEDLESS = (
-    *("-extended-lambda", "-expt-", "-forward-unknown", "-allow-unsupported-compiler", "-Wno-deprecated-gpu-targets"),
-    *("-threads=", "-t=", "-split-compile=", "-Xcudafe=", "-diag-suppress=", "-diag_suppress=", "-Werror=cross-exec"),
-    *("-default-stream=", "-ftz=false", "-fmad=true"),
+_CLANG_FORWARDERS = {"-Xptxas": "-Xcuda-ptxas", "-Xfatbin": "-Xcuda-fatbinary"}
+_NEEDLESS_PREFIXES = (
+    "-allow-unsupported-compiler",
+    "-default-stream=",
+    "-diag-suppress=",
+    "-diag_suppress=",
+    "-expt-",
+    "-extended-lambda",
+    "-fmad=true",
+    "-forward-unknown",
+    "-ftz=false",
+    "-split-compile=",
+    "-t=",
+    "-threads=",
+    "-Werror=cross-exec",
+    "-Wno-deprecated-gpu-targets",
+    "-Xcudafe=",
 )
-_WITH_VALUE = ("-Xcompiler", "-compiler-options", "-Xptxas", "-Xfatbin", "-Xcudafe", "-Werror", "-threads", "-t")
-_WITH_VALUE_TOO = ("-compress-mode", "-default-stream", "-diag-suppress", "-diag_suppress", "-split-compile")
+_FLAGS_WITH_A_VALUE = (
+    "-compiler-options",
+    "-compress-mode",
+    "-default-stream",
+    "-diag-suppress",
+    "-diag_suppress",
+    "-split-compile",
+    "-t",
+    "-threads",
+    "-Xcompiler",
+    "-Xcudafe",
+    "-Xfatbin",
+    "-Xptxas",
+)
 
 
 def for_clang(arguments: list[str]) -> list[str]:
@@ -35,61 +66,125 @@ def for_clang(arguments: list[str]) -> list[str]:
     translated: list[str] = []
     remaining = list(arguments)
     while remaining:
-        original = remaining.pop(0)
-        flag = original[1:] if original.startswith("--") else original
-        takes_value = flag in _WITH_VALUE + _WITH_VALUE_TOO and remaining
-        if takes_value and not (flag == "-Werror" and remaining[0].startswith("-")):
-            original = flag = f"{flag}={remaining.pop(0)}"
-        translated += _translate(flag, original)
+        argument = remaining.pop(0)
+        flag = _with_one_dash(argument)
+        if remaining and _takes_value(flag, remaining[0]):
+            argument = f"{flag}={remaining.pop(0)}"
+        translated += _translate(argument)
     return translated
 
 
-def _translate(flag: str, original: str) -> list[str]:
+def _with_one_dash(argument: str) -> str:
+    if argument.startswith("--"):
+        return argument[1:]
+    return argument
+
+
+def _takes_value(flag: str, following: str) -> bool:
+    if flag == "-Werror":  # nvcc's takes a value, and clang's own does not
+        return not following.startswith("-")
+    return flag in _FLAGS_WITH_A_VALUE
+
+
+def _translate(argument: str) -> list[str]:
+    flag = _with_one_dash(argument)
+    if flag in _CLANG_EQUIVALENTS:
+        return _CLANG_EQUIVALENTS[flag]
     name, _, value = flag.partition("=")
     values = value.replace(",", " ").split()
-    if flag in _FOR_CLANG:
-        return _FOR_CLANG[flag]
     if name in ("-Xcompiler", "-compiler-options"):
         return values
-    if name in ("-Xptxas", "-Xfatbin"):
-        tool = "-Xcuda-ptxas" if name == "-Xptxas" else "-Xcuda-fatbinary"
-        return [word for each in values for word in (tool, each)]
+    if name in _CLANG_FORWARDERS:
+        forwarded = []
+        for each in values:
+            forwarded += [_CLANG_FORWARDERS[name], each]
+        return forwarded
     if name == "-compress-mode":
         return ["-Xcuda-fatbinary", "--compress-all"]
-    return [] if flag.startswith(_NEEDLESS) else [original]
+    if flag.startswith(_NEEDLESS_PREFIXES):
+        return []
+    return [argument]
 
 
-def for_nvcc(arguments: list[str], output: str) -> list[str]:
+def _gnu_command(command: list[str], output: str) -> list[str]:
+    return [*command, _KEEP_PREFIXES, _KEEP_HEADER_PATHS]
+
+
+def _clang_command(command: list[str], output: str) -> list[str]:
+    """clang hashes the source's path into names, unless it is given an id."""
+    compiler, *arguments = command
+    unit_id = zlib.crc32(os.fsencode(output))
+    return [compiler, *for_clang(arguments), _KEEP_PREFIXES, f"-cuid={unit_id:x}"]
+
+
+def _nvcc_command(command: list[str], output: str) -> list[str]:
     """nvcc hashes the source's absolute path, its temporary files' names and a random seed into symbols."""
-    name = f"unit_{zlib.crc32(os.fsencode(output)):08x}{zlib.adler32(os.fsencode(output)):08x}"
-    # With no external function in a file, the seed is the process id.
-    anchor = f"{output}.anchor.h"
-    if not os.path.exists(anchor):
-        with open(anchor, "w") as file:
-            file.write(f'__attribute__((visibility("hidden"))) void gpuship_{name}() {{}}\n')
-        os.utime(anchor, (0, 0))  # ccache passes over a header that is younger than the compile
-    stable = [f"-X{tool}=--orig_src_path_name={name}" for tool in ("cudafe", "cicc")]
-    hosted = [f"-Xcompiler={flag}" for flag in _RELATIVE_HEADERS]
-    return [*arguments, "--objdir-as-tempdir", *stable, *hosted, "-include", anchor]
+    if not output:
+        return command
+    encoded = os.fsencode(output)
+    unit = f"unit_{zlib.crc32(encoded):08x}{zlib.adler32(encoded):08x}"
+    return [
+        *command,
+        "--objdir-as-tempdir",
+        f"-Xcudafe=--orig_src_path_name={unit}",
+        f"-Xcicc=--orig_src_path_name={unit}",
+        f"-Xcompiler={_KEEP_PREFIXES}",
+        f"-Xcompiler={_KEEP_HEADER_PATHS}",
+        "-include",
+        _anchor_header(output, unit),
+    ]
+
+
+def _anchor_header(output: str, unit: str) -> str:
+    """Defines one external function. In a file that has none, nvcc's seed is the process id."""
+    header = f"{output}.anchor.h"
+    if not os.path.exists(header):
+        with open(header, "w") as file:
+            file.write(f'__attribute__((visibility("hidden"))) void gpuship_{unit}() {{}}\n')
+        os.utime(header, (0, 0))  # ccache passes over a header that is younger than the compile
+    return header
+
+
+def _same_command(command: list[str], output: str) -> list[str]:
+    return command
+
+
+# One row for each value of toolchains.toolchain.Dialect, which would be slow to import here.
+REWRITERS = {
+    "gnu": _gnu_command,
+    "clang": _clang_command,
+    "nvcc": _nvcc_command,
+    "msvc": _same_command,
+    "nvcc-msvc": _same_command,
+}
 
 
 def command_for(dialect: str, toolchains: str, command: list[str]) -> list[str]:
-    output = command[command.index("-o") + 1] if "-o" in command else ""
+    output = _output_file(command)
     if os.path.islink(LINK):
-        # A macro's value is the program's own business.
-        command = [word if word.startswith("-D") else word.replace(toolchains, LINK) for word in command]
-    if dialect == "gnu":
-        return [*command, *_RELATIVE_HEADERS]
-    if dialect == "clang":
-        # clang, too, hashes the source's path into names, unless it is given an id.
-        return [command[0], *for_clang(command[1:]), _RELATIVE_HEADERS[0], f"-cuid={zlib.crc32(os.fsencode(output)):x}"]
-    return for_nvcc(command, output) if dialect == "nvcc" and output else command
+        command = [_through_link(word, toolchains) for word in command]
+    rewrite = REWRITERS[dialect]
+    return rewrite(command, output)
+
+
+def _output_file(command: list[str]) -> str:
+    if "-o" not in command:
+        return ""
+    return command[command.index("-o") + 1]
+
+
+def _through_link(word: str, toolchains: str) -> str:
+    if word.startswith("-D"):  # a macro's value is the program's own business
+        return word
+    return word.replace(toolchains, LINK)
 
 
 def main() -> None:
     dialect, ccache, toolchains, *command = sys.argv[1:]
-    command = ([] if ccache == "-" else [ccache]) + command_for(dialect, toolchains, command)
-    if sys.platform == "win32":
+    command = command_for(dialect, toolchains, command)
+    if ccache != NO_CCACHE:
+        command = [ccache, *command]
+    if sys.platform == "win32":  # where exec ends this process at once, and Ninja would not wait for the compiler
         import subprocess
 
         sys.exit(subprocess.call(command))

@@ -2,82 +2,119 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
-from gpuship.compat.toolkits import family, toolkit_version
+from gpuship.compat.systems import system_of
+from gpuship.compat.toolkits import toolkit_version
+from gpuship.compat.vendors import native_vendor_of, vendor_of
 from gpuship.matrix.config import Loaded
 from gpuship.matrix.document import Where
 from gpuship.matrix.schema import Part, PartKeys, Test, TestKeys, When
+from gpuship.records.machine import Arch, Os
 from gpuship.toolchains import catalog
 
 Keys = TypeVar("Keys", PartKeys, TestKeys)
 
 
-class Cell(NamedTuple):
-    os: str
-    arch: str
+@dataclass(frozen=True)
+class Cell:
+    """One combination of the matrix. It becomes one target, or several where a part is split by GPU."""
+
+    os: Os
+    arch: Arch
     toolkit: str
 
     @property
     def id(self) -> str:
-        return "-".join(self)
+        return f"{self.os}-{self.arch}-{self.toolkit}"
+
+    @property
+    def version(self) -> str:
+        """The toolkit's. Empty where it has none."""
+        return toolkit_version(self.toolkit)
+
+    def uses(self, toolkit: str) -> bool:
+        """A toolkit's name without a version stands for every version."""
+        vendor = vendor_of(self.toolkit)
+        return toolkit == self.toolkit or (vendor is not None and toolkit == vendor.toolkit)
+
+    def own_libraries(self, names: Sequence[str]) -> tuple[str, ...]:
+        """One list in the config may name the libraries of every OS."""
+        return tuple(name for name in names if not system_of(self.os).is_foreign_library(name))
 
 
 def expand_matrix(loaded: Loaded) -> list[Cell]:
     matrix = loaded.config.matrix
-    cells = _product(matrix, matrix)
+    cells = _combinations(matrix, matrix)
     for index, selector in enumerate(matrix.exclude):
-        require_match(loaded, ("matrix", "exclude", index), selector, cells)
-    cells = [cell for cell in cells if not any(matches(selector, cell) for selector in matrix.exclude)]
+        _require_match(loaded, ("matrix", "exclude", index), selector, cells)
+    for selector in matrix.exclude:
+        cells = [cell for cell in cells if not matches(selector, cell)]
     # As in GitHub Actions, a matrix of only `include` is that list.
     if matrix.include and matrix.model_fields_set == {"include"}:
         cells = []
-    cells += [cell for extra in matrix.include for cell in _product(extra, matrix)]
+    for included in matrix.include:
+        cells += _combinations(included, matrix)
     if not cells or not matrix.model_fields_set:
         raise loaded.error(("matrix",), "The matrix is empty.", "Give it an os, a toolkit and an arch.")
     for cell in cells:
-        if family(cell.toolkit).gpu == "nvidia" and not toolkit_version(cell.toolkit):
-            raise loaded.error(("matrix", "toolkit"), "This toolkit needs a version.", "Write it like cuda-12.8.")
-        with loaded.blaming("matrix"):
-            catalog.check_supported(cell.os, cell.arch)
+        _check_cell(loaded, cell)
     return list(dict.fromkeys(cells))
 
 
 def matches(when: When, cell: Cell) -> bool:
-    return (
-        cell.os in (when.os or [cell.os])
-        and cell.arch in (when.arch or [cell.arch])
-        and any(uses_toolkit(cell, toolkit) for toolkit in when.toolkit or [cell.toolkit])
-    )
-
-
-def uses_toolkit(cell: Cell, toolkit: str) -> bool:
-    return toolkit in (cell.toolkit, family(cell.toolkit).name)
-
-
-def require_match(loaded: Loaded, where: Where, when: When, cells: Sequence[Cell]) -> None:
-    if not any(matches(when, cell) for cell in cells):
-        known = ", ".join(cell.id for cell in cells)
-        raise loaded.error(where, "This matches no target.", f"Correct or remove it. The matrix has: {known}.")
+    """A key that is left out matches every cell."""
+    if when.os and cell.os not in when.os:
+        return False
+    if when.arch and cell.arch not in when.arch:
+        return False
+    return not when.toolkit or any(cell.uses(toolkit) for toolkit in when.toolkit)
 
 
 def check_selectors(loaded: Loaded, where: Where, section: Part | Test, cells: Sequence[Cell]) -> None:
-    require_match(loaded, (*where, "when"), section.when, cells)
+    """A `when` that selects nothing is taken for a mistake."""
+    _require_match(loaded, (*where, "when"), section.when, cells)
     selected = [cell for cell in cells if matches(section.when, cell)]
-    for index in range(len(section.overrides)):
-        require_match(loaded, (*where, "overrides", index, "when"), section.overrides[index].when, selected)
+    overrides: Sequence[PartKeys | TestKeys] = section.overrides
+    for index, override in enumerate(overrides):
+        _require_match(loaded, (*where, "overrides", index, "when"), override.when, selected)
 
 
 def overridden(section: Keys, overrides: Sequence[Keys], cell: Cell) -> Keys:
     """Maps merge, everything else replaces, and the last override wins."""
     for override in overrides:
         if matches(override.when, cell):
-            given = {key: getattr(override, key) for key in override.model_fields_set - {"when"}}
-            merged = {key: getattr(section, key) | value for key, value in given.items() if isinstance(value, dict)}
-            section = section.model_copy(update=given | merged)
+            section = _apply(override, section)
     return section
 
 
-def _product(chosen: When, matrix: When) -> list[Cell]:
-    axes = (chosen.os or matrix.os, chosen.arch or matrix.arch, chosen.toolkit or matrix.toolkit)
-    return [Cell(*values) for values in itertools.product(*axes)]
+def _apply(override: Keys, section: Keys) -> Keys:
+    changes = {}
+    for key in override.model_fields_set - {"when"}:
+        value = getattr(override, key)
+        if isinstance(value, dict):
+            value = getattr(section, key) | value
+        changes[key] = value
+    return section.model_copy(update=changes)
+
+
+def _combinations(chosen: When, matrix: When) -> list[Cell]:
+    """A key that `chosen` leaves out takes the matrix's values."""
+    systems = chosen.os or matrix.os
+    archs = chosen.arch or matrix.arch
+    toolkits = chosen.toolkit or matrix.toolkit
+    return [Cell(Os(os), Arch(arch), toolkit) for os, arch, toolkit in itertools.product(systems, archs, toolkits)]
+
+
+def _check_cell(loaded: Loaded, cell: Cell) -> None:
+    if native_vendor_of(cell.toolkit) and not cell.version:
+        raise loaded.error(("matrix", "toolkit"), "This toolkit needs a version.", "Write it like cuda-12.8.")
+    with loaded.blaming("matrix"):
+        catalog.check_supported(cell.os, cell.arch)
+
+
+def _require_match(loaded: Loaded, where: Where, when: When, cells: Sequence[Cell]) -> None:
+    if not any(matches(when, cell) for cell in cells):
+        known = ", ".join(cell.id for cell in cells)
+        raise loaded.error(where, "This matches no target.", f"Correct or remove it. The matrix has: {known}.")

@@ -3,164 +3,174 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from gpuship.compat.names import sm
-from gpuship.compat.tables import nearest, table
-from gpuship.compat.toolkits import family, toolkit_version
-from gpuship.matrix.cells import Cell, matches, overridden, uses_toolkit
+from gpuship.compat.systems import port_of, system_of
+from gpuship.compat.vendors import NO_TOOLKIT, native_vendor_of
+from gpuship.matrix.cells import Cell, matches, overridden
 from gpuship.matrix.config import Loaded
+from gpuship.matrix.placeholders import fill_each, fill_values, placeholders_in
 from gpuship.matrix.promises import Promised
 from gpuship.matrix.schema import PartKeys
 from gpuship.records import codec
-from gpuship.records.machine import Arch, Os
 from gpuship.records.plan import PartBuild, Platform, Recipe, Shipping, Source
 from gpuship.records.settings import Authenticode
-from gpuship.records.target import Compiler
-from gpuship.records.text import fill, placeholders
-from gpuship.toolchains import catalog
+from gpuship.records.text import fill
+from gpuship.toolchains import catalog, rust
 
 
 def parts_in(loaded: Loaded, cell: Cell) -> dict[str, PartKeys]:
+    """The parts of a cell, each with its overrides applied."""
     parts: dict[str, PartKeys] = {}
     for name, part in loaded.config.parts.items():
-        keys = overridden(part, part.overrides, cell) if matches(part.when, cell) else None
-        if keys and (keys.toolkit is None or uses_toolkit(cell, keys.toolkit)):
+        if not matches(part.when, cell):
+            continue
+        keys: PartKeys = overridden(part, part.overrides, cell)
+        if keys.toolkit is None or cell.uses(keys.toolkit):
             parts[name] = keys
     return parts
-
-
-def check_parts(loaded: Loaded, cells: Sequence[Cell]) -> None:
-    used: set[str] = set()
-    for cell in cells:
-        parts, kind = parts_in(loaded, cell), family(cell.toolkit)
-        used |= set(parts)
-        if not parts:
-            raise loaded.error(("parts",), f"No part is built for {cell.id}.", "Add one, or exclude that target.")
-        if kind.gpu and not any(part.toolkit for part in parts.values()):
-            remedy = f"Give the part that holds the GPU code `toolkit: {kind.name}`."
-            raise loaded.error(("parts",), f"No part of {cell.id} is built with {kind.name}.", remedy)
-        for name, part in parts.items():
-            _check_part(loaded, name, part, parts, cell)
-    for name in loaded.config.parts.keys() - used:
-        raise loaded.error(("parts", name, "toolkit"), "This part is in no target.", "Add its toolkit to the matrix.")
-
-
-def _check_part(loaded: Loaded, name: str, part: PartKeys, parts: Mapping[str, PartKeys], cell: Cell) -> None:
-    for key in ("compiler", "split"):
-        is_cuda = any((each.toolkit or "").startswith("cuda") for each in _variants(loaded, name))
-        if getattr(part, key) and not is_cuda:
-            raise loaded.error(("parts", name, key), "This is for CUDA parts.", "Remove it, or add `toolkit: cuda`.")
-    if part.run and (part.cmake or part.cmake_targets):
-        raise loaded.error(("parts", name, "run"), "A part is built by `run` or by CMake.", "Make it two parts.")
-    for need in part.needs:
-        if need not in loaded.config.parts:
-            raise loaded.error(
-                ("parts", name, "needs"), f"No part is called {need}.", nearest(need, loaded.config.parts)
-            )
-        if need not in parts:
-            remedy = "Give both parts the same `when` and `toolkit`, or set `needs` in an override."
-            raise loaded.error(("parts", name, "needs"), f"{need} is not built for {cell.id}.", remedy)
-
-
-def _variants(loaded: Loaded, name: str) -> list[PartKeys]:
-    return [loaded.config.parts[name], *loaded.config.parts[name].overrides]
 
 
 class PartResolver:
     def __init__(self, loaded: Loaded, cells: Sequence[Cell]) -> None:
         self._loaded = loaded
+        self._config = loaded.config
         self._cells = cells
-        self._shared: dict[str, PartBuild] = {}
+        self._shared: dict[str, PartBuild] = {}  # by digest
 
     def builds(self, promised: Promised, values: Mapping[str, str]) -> tuple[PartBuild, ...]:
+        """In the config's order."""
         parts = parts_in(self._loaded, promised.cell)
         done: dict[str, PartBuild] = {}
+        for name in self._needs_first(parts):
+            needs = tuple(done[need] for need in parts[name].needs)
+            build = self._build(name, parts[name], needs, promised, values)
+            done[name] = self._share(build, promised)
+        return tuple(done[name] for name in parts)
 
-        def resolve(name: str, waiting: tuple[str, ...]) -> PartBuild:
+    def _needs_first(self, parts: Mapping[str, PartKeys]) -> list[str]:
+        """The config's order, with what a part needs just before it.
+
+        graphlib goes level by level instead, which would renumber the ids in `_share`, and so rename packs.
+        """
+        order: list[str] = []
+
+        def visit(name: str, waiting: tuple[str, ...]) -> None:
             if name in waiting:
                 cycle = " → ".join((*waiting, name))
                 raise self._loaded.error(("parts", name, "needs"), f"Parts need each other: {cycle}.", "Remove one.")
-            if name not in done:
-                needs = tuple(resolve(need, (*waiting, name)) for need in parts[name].needs)
-                done[name] = self._share(self._build(name, parts[name], needs, promised, values), promised)
-            return done[name]
+            if name not in order:
+                for need in parts[name].needs:
+                    visit(need, (*waiting, name))
+                order.append(name)
 
-        return tuple(resolve(name, ()) for name in parts)
+        for name in parts:
+            visit(name, waiting=())
+        return order
 
     def _share(self, build: PartBuild, promised: Promised) -> PartBuild:
         """The same build gets the same id. One that differs by target is named for its first target."""
-        key = codec.digest(build)
-        if key not in self._shared:
-            taken = any(other.id == build.id for other in self._shared.values())
-            self._shared[key] = (
-                replace(build, id=f"{build.name}-{promised.target.id}-{len(self._shared)}") if taken else build
-            )
-        return self._shared[key]
+        digest = codec.digest(build)
+        if digest not in self._shared:
+            is_taken = any(other.id == build.id for other in self._shared.values())
+            if is_taken:
+                build = replace(build, id=f"{build.name}-{promised.target.id}-{len(self._shared)}")
+            self._shared[digest] = build
+        return self._shared[digest]
 
     def _build(
         self, name: str, part: PartKeys, needs: tuple[PartBuild, ...], promised: Promised, values: Mapping[str, str]
     ) -> PartBuild:
         platform = self._platform(part, promised)
-        if catalog.names_rust(part.tools) or any(command[0] == "cargo" for command in part.run):
-            triple = catalog.rust_triple(platform.os, platform.arch, () if platform.system else part.tools)
-            values = {**values, "triple": triple}
-        label = [name, platform.os, platform.arch]
-        label += [platform.toolkit] if platform.toolkit != "cpu" else []
-        label += [f"sm{sm(platform.sass[0])}"] if part.split and platform.sass else []
+        if rust.is_used(part.tools, part.run):
+            values = {**values, "triple": rust.cargo_target(platform, part.tools)}
         build = PartBuild(
-            "-".join(label), name, platform, self._recipe(part, values), self._shipping(part, promised, values), needs
+            id=_part_id(name, part, platform),
+            name=name,
+            platform=platform,
+            recipe=self._recipe(part, values),
+            shipping=self._shipping(part, promised, values),
+            needs=needs,
         )
         self._check_placeholders(build)
         return build
 
     def _platform(self, part: PartKeys, promised: Promised) -> Platform:
-        cell, supports = promised.cell, promised.target.supports
-        versions = [toolkit_version(other.toolkit) for other in self._cells if other[:2] == cell[:2]]
-        accepted = [table("cuda")["toolkits"][version]["gcc"] for version in versions if version]
-        gcc = min([catalog.PREFERRED_GCC[cell.arch], *accepted]) if cell.os == "linux" else None
-        system = self._loaded.config.toolchains == "system"
-        platform = Platform(Os(cell.os), Arch(cell.arch), "cpu", supports.glibc, supports.cpu, gcc=gcc, system=system)
+        cell = promised.cell
+        platform = Platform(
+            os=cell.os,
+            arch=cell.arch,
+            glibc=promised.target.supports.glibc,
+            cpu=promised.target.supports.cpu,
+            gcc=self._gcc(cell),
+            system=self._config.has_system_toolchains,
+        )
         if part.toolkit is None:
             return platform
-        code = promised if part.split else promised.whole or promised
-        compiler = Compiler(part.compiler) if part.compiler and cell.os == "windows" and code.sass else None
-        return replace(platform, toolkit=cell.toolkit, sass=code.sass, ptx=code.ptx, compiler=compiler)
+        if promised.split_from and not part.split:
+            promised = promised.split_from  # another part was split, and this one holds the code for every GPU
+        platform = replace(platform, toolkit=cell.toolkit, sass=promised.archs, ptx=promised.jit_arch)
+        for route in catalog.routes_for(platform):
+            if route.compiler == part.compiler:  # a pin does nothing in the targets that have no such route
+                return replace(platform, compiler=route.compiler)
+        return platform
+
+    def _gcc(self, cell: Cell) -> int | None:
+        """One version for all the toolkits of an OS and architecture, so that their targets can share parts."""
+        newest = port_of(cell.os, cell.arch).preferred_gcc
+        if newest is None:
+            return None
+        for other in self._cells:
+            vendor = native_vendor_of(other.toolkit)
+            if vendor and other.os == cell.os and other.arch == cell.arch:
+                newest = min(newest, vendor.newest_gcc(other.version))
+        return newest
 
     def _recipe(self, part: PartKeys, values: Mapping[str, str]) -> Recipe:
-        def each(texts: Sequence[str]) -> tuple[str, ...]:
-            return tuple(fill(text, values) for text in texts)
-
-        source = (part.source or self._loaded.config.source).model_dump(exclude_none=True)
+        source = part.source or self._config.source
         return Recipe(
-            source=Source(**{key: fill(text, values) for key, text in source.items()}),
+            source=Source(**fill_values(source.model_dump(exclude_none=True), values)),
             dir=fill(part.dir, values),
-            cmake={key: fill(text, values) for key, text in part.cmake.items()},
-            cmake_targets=each(part.cmake_targets),
-            run=tuple(each(command) for command in part.run),
-            env={key: fill(text, values) for key, text in part.env.items()},
-            tools=each(part.tools),
-            libs=each(part.libs),
-            files={fill(folder, values): each(globs) for folder, globs in part.files.items()},
+            cmake=fill_values(part.cmake, values),
+            cmake_targets=fill_each(part.cmake_targets, values),
+            run=tuple(fill_each(command, values) for command in part.run),
+            env=fill_values(part.env, values),
+            tools=fill_each(part.tools, values),
+            libs=fill_each(part.libs, values),
+            files={fill(folder, values): fill_each(globs, values) for folder, globs in part.files.items()},
         )
 
     def _shipping(self, part: PartKeys, promised: Promised, values: Mapping[str, str]) -> Shipping:
-        config, signing = self._loaded.config, self._loaded.config.sign.authenticode
-        # A toolkit's own `provides` must not split a base that several toolkits share.
-        provides = tuple(
-            library
-            for library in promised.target.supports.provides
-            if part.toolkit or library in config.supports.provides
+        provides = promised.target.supports.provides
+        if part.toolkit is None:
+            # A toolkit's own `provides` must not split a base that several toolkits share.
+            provides = tuple(library for library in provides if library in self._config.supports.provides)
+        return Shipping(
+            product=self._config.name,
+            ship=fill_each(part.ship, values),
+            loads=fill_each(promised.cell.own_libraries(part.loads), values),
+            provides=provides,
+            optional=part.optional,
+            authenticode=self._authenticode(promised.cell),
         )
-        authenticode = None
-        if signing and promised.cell.os == "windows":
-            authenticode = Authenticode(signing.key, signing.password, signing.timestamp, tuple(signing.command))
-        other_os = ".so" if promised.cell.os == "windows" else ".dll"
-        loads = tuple(fill(name, values) for name in part.loads if other_os not in name.lower())
-        ship = tuple(fill(glob, values) for glob in part.ship)
-        return Shipping(config.name, ship, loads, provides, part.optional, authenticode)
+
+    def _authenticode(self, cell: Cell) -> Authenticode | None:
+        keys = self._config.sign.authenticode
+        if keys is None or not system_of(cell.os).has_authenticode:
+            return None
+        return Authenticode(keys.key, keys.password, keys.timestamp, tuple(keys.command))
 
     def _check_placeholders(self, build: PartBuild) -> None:
         known = [f"parts.{need.name}" for need in build.all_needs]
-        for name in placeholders(codec.dumps(build.recipe).decode()):
+        for name in placeholders_in(build.recipe):
             if name.startswith("parts.") and name not in known:
                 remedy = f"Add {name.removeprefix('parts.')} to this part's `needs`."
                 raise self._loaded.error(("parts", build.name), f"{{{name}}} is not a part that it needs.", remedy)
+
+
+def _part_id(name: str, part: PartKeys, platform: Platform) -> str:
+    words = [name, platform.os, platform.arch]
+    if platform.toolkit != NO_TOOLKIT:
+        words.append(platform.toolkit)
+    vendor = native_vendor_of(platform.toolkit)
+    if vendor and part.split:
+        words.append(vendor.arch_label(platform.sass[0]))
+    return "-".join(words)

@@ -6,57 +6,79 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuship.compat.findings import FINDINGS
+from gpuship.compat.systems import system_of
 from gpuship.compat.tables import nearest
+from gpuship.compat.vendors import native_vendor_of
 from gpuship.errors import InputError
 from gpuship.matrix import promises
 from gpuship.matrix.cells import Cell, check_selectors, expand_matrix
 from gpuship.matrix.config import Loaded, load_config
-from gpuship.matrix.parts import PartResolver, check_parts, parts_in
+from gpuship.matrix.part_checks import check_parts
+from gpuship.matrix.parts import PartResolver, parts_in
+from gpuship.matrix.placeholders import fill_each, fill_values, target_values
 from gpuship.matrix.tests import tests_for
 from gpuship.matrix.version import release_version
 from gpuship.records.audit import Waiver
 from gpuship.records.plan import Plan, PlannedTarget
 from gpuship.records.settings import ImageSettings, PublishSettings, Requirement
-from gpuship.records.target import Target
+from gpuship.records.target import PackFormat
 from gpuship.records.text import check_segment, fill
 from gpuship.store import locate
-from gpuship.toolchains import catalog
 
 
 def make_plan(path: Path, *, version: str | None = None, targets: Sequence[str] = (), to: str | None = None) -> Plan:
+    """The keywords are the command line's: `targets` are globs of ids, and `to` is another store."""
     loaded = load_config(path)
-    config, path = loaded.config, path.absolute().parent.resolve() / path.name
-    version = release_version(path.parent, version)
-    with loaded.blaming("cache"):
-        cache = config.cache and locate(config.cache, path.parent)
+    config = loaded.config
+    version = release_version(loaded.folder, version)
     plan = Plan(
         name=config.name,
         version=version,
-        config=path,
+        config=loaded.folder / path.name,
+        cache=_cache(loaded),
         targets=_targets(loaded, version),
         publish=publish_settings(loaded, to),
         allow=_waivers(loaded),
         image=_image(loaded, version),
-        system=config.toolchains == "system",
-        cache=cache,
+        system=config.has_system_toolchains,
         runners={name: tuple(labels) for name, labels in config.runners.model_dump(by_alias=True).items()},
     )
-    return _select(plan, targets) if targets else plan
+    if targets:
+        return _select(plan, targets)
+    return plan
 
 
 def publish_settings(loaded: Loaded, to: str | None) -> PublishSettings:
     section = loaded.config.publish
     with loaded.blaming("publish"):
-        configured = locate(section.to, loaded.document.path.absolute().parent.resolve())
-    chosen = configured if to is None else locate(to, Path.cwd())
-    return PublishSettings(
-        to=chosen,
-        url=section.url if chosen == configured else None,
-        channel=None if section.channel.lower() == "none" else section.channel,
+        store = locate(section.to, loaded.folder)
+    settings = PublishSettings(
+        to=store,
+        url=section.url,
+        channel=_channel(section.channel),
         require={channel: tuple(map(Requirement, needs)) for channel, needs in section.require.items()},
         unsafe_writes=section.unsafe_writes,
         key=loaded.config.sign.manifest,
     )
+    if to is None:
+        return settings
+    other_store = locate(to, Path.cwd())
+    if other_store == store:
+        return settings
+    return replace(settings, to=other_store, url=None)  # the public address is that of the config's store
+
+
+def _channel(name: str) -> str | None:
+    if name.lower() == "none":
+        return None
+    return name
+
+
+def _cache(loaded: Loaded) -> str | None:
+    if not loaded.config.cache:
+        return None
+    with loaded.blaming("cache"):
+        return locate(loaded.config.cache, loaded.folder)
 
 
 def _targets(loaded: Loaded, version: str) -> tuple[PlannedTarget, ...]:
@@ -65,45 +87,47 @@ def _targets(loaded: Loaded, version: str) -> tuple[PlannedTarget, ...]:
         check_selectors(loaded, ("parts", name), part, cells)
     for index, test in enumerate(loaded.config.smoke):
         check_selectors(loaded, ("smoke", index), test, cells)
-    promises.check_promised_toolkits(loaded, cells)
-    promised = promises.assign_machines(loaded, [each for cell in cells for each in _promised(loaded, cell)])
+    promised_targets = _promised_targets(loaded, cells)
     check_parts(loaded, cells)
-    resolver, planned = PartResolver(loaded, cells), []
-    for each in promised:
-        values = _placeholders(loaded.config.name, version, each.target)
-        parts = resolver.builds(each, values)
-        tests = tests_for(loaded, each.cell, [part.name for part in parts], values)
-        planned.append(PlannedTarget(each.target, parts, tests, _archive(loaded, values)))
-    files = [(each.archive, each.target.os) for each in planned if each.archive]
-    if len(set(files)) < len(files):
-        raise loaded.error(("archive",), "Two targets would have the same file name.", "Put {target} in it.")
+    resolver = PartResolver(loaded, cells)
+    planned = []
+    for promised in promised_targets:
+        values = target_values(loaded.config.name, version, promised.target)
+        parts = resolver.builds(promised, values)
+        tests = tests_for(loaded, promised.cell, [part.name for part in parts], values)
+        planned.append(PlannedTarget(promised.target, parts, tests, _archive(loaded, values)))
+    _check_archives_differ(loaded, planned)
     return tuple(planned)
 
 
-def _promised(loaded: Loaded, cell: Cell) -> list[promises.Promised]:
-    whole = promises.promised_for(loaded, cell)
-    split = whole.sass and any(part.split for part in parts_in(loaded, cell).values())
-    return promises.split_by_gpu(whole) if split else [whole]
-
-
-def _placeholders(name: str, version: str, target: Target) -> dict[str, str]:
-    return {
-        "name": name,
-        "version": version,
-        "target": target.id,
-        "os": target.os,
-        "arch": target.arch,
-        "triple": catalog.TRIPLES[target.os, target.arch],
-        "exe": ".exe" if target.os == "windows" else "",
-    }
+def _promised_targets(loaded: Loaded, cells: Sequence[Cell]) -> list[promises.Promised]:
+    promises.check_promised_toolkits(loaded, cells)
+    targets = []
+    for cell in cells:
+        whole = promises.promised_for(loaded, cell)
+        vendor = native_vendor_of(cell.toolkit)
+        if vendor and any(part.split for part in parts_in(loaded, cell).values()):
+            targets += promises.split_by_gpu(whole, vendor)
+        else:
+            targets.append(whole)
+    return promises.assign_machines(loaded, targets)
 
 
 def _archive(loaded: Loaded, values: dict[str, str]) -> str | None:
+    """The file's name without its extension, which follows from the OS."""
     if loaded.config.archive is None:
         return None
+    name = fill(loaded.config.archive, values)
+    for extension in PackFormat:
+        name = name.removesuffix(extension)
     with loaded.blaming("archive"):
-        name = fill(loaded.config.archive, values).removesuffix(".tar.gz").removesuffix(".zip")
         return check_segment("archive name", name)
+
+
+def _check_archives_differ(loaded: Loaded, targets: Sequence[PlannedTarget]) -> None:
+    files = [each.archive + system_of(each.target.os).pack_format for each in targets if each.archive]
+    if len(set(files)) < len(files):
+        raise loaded.error(("archive",), "Two targets would have the same file name.", "Put {target} in it.")
 
 
 def _waivers(loaded: Loaded) -> tuple[Waiver, ...]:
@@ -114,20 +138,27 @@ def _waivers(loaded: Loaded) -> tuple[Waiver, ...]:
 
 
 def _image(loaded: Loaded, version: str) -> ImageSettings | None:
-    image, values = loaded.config.image, {"name": loaded.config.name, "version": version}
+    image = loaded.config.image
     if image is None:
         return None
-    entrypoint = tuple(fill(word, values) for word in image.entrypoint)
-    env = {name: fill(text, values) for name, text in image.env.items()}
-    return ImageSettings(image.repository, image.base, entrypoint, env, image.dockerfile)
+    values = {"name": loaded.config.name, "version": version}
+    return ImageSettings(
+        repository=image.repository,
+        base=image.base,
+        entrypoint=fill_each(image.entrypoint, values),
+        env=fill_values(image.env, values),
+        dockerfile=image.dockerfile,
+    )
 
 
 def _select(plan: Plan, globs: Sequence[str]) -> Plan:
     ids = [planned.target.id for planned in plan.targets]
     chosen: set[str] = set()
     for glob in globs:
-        if not (found := fnmatch.filter(ids, glob.lower())):
+        matching = fnmatch.filter(ids, glob.lower())
+        if not matching:
             raise InputError(f"--target {glob} matches no target of {plan.config}.", nearest(glob, ids))
-        chosen |= set(found)
+        chosen.update(matching)
     targets = tuple(planned for planned in plan.targets if planned.target.id in chosen)
-    return replace(plan, targets=targets, left_out=tuple(id for id in ids if id not in chosen))
+    left_out = tuple(target_id for target_id in ids if target_id not in chosen)
+    return replace(plan, targets=targets, left_out=left_out)

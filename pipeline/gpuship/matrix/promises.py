@@ -3,139 +3,183 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpuship.compat import cuda, machines, promise
-from gpuship.compat.names import sm
+from gpuship.compat import machines
+from gpuship.compat.systems import system_of
 from gpuship.compat.tables import nearest, numbers, table
-from gpuship.compat.toolkits import family, toolkit_version
-from gpuship.compat.vendors import vendor_of
+from gpuship.compat.vendors import NativeVendor, native_vendor_of, vendor_of
+from gpuship.compat.verdict import CodeVerdict
 from gpuship.matrix.cells import Cell
 from gpuship.matrix.config import Loaded
 from gpuship.matrix.schema import CudaPromise
 from gpuship.records.audit import GpuCode
-from gpuship.records.machine import Machine
+from gpuship.records.machine import Gpu, Machine
 from gpuship.records.target import Supports, Target
 from gpuship.toolchains import catalog
-
-DEFAULT_GLIBC = "2.28"
 
 
 @dataclass(frozen=True)
 class Promised:
+    """A target, and the GPU code that keeps its promise."""
+
     cell: Cell
     target: Target
-    sass: tuple[str, ...] = ()
-    ptx: str | None = None
-    whole: "Promised | None" = None  # what this was split from
+    archs: tuple[str, ...] = ()  # those that get native code
+    jit_arch: str | None = None  # the one that also gets code which a driver compiles for later GPUs
+    split_from: "Promised | None" = None
 
     @property
     def code(self) -> GpuCode:
-        version = toolkit_version(self.cell.toolkit)
-        return promise.planned_code(version, self.sass, self.ptx) if self.sass else GpuCode()
+        vendor = native_vendor_of(self.cell.toolkit)
+        if vendor is None:
+            return GpuCode()
+        return vendor.planned_code(self.cell.version, self.archs, self.jit_arch)
 
 
 def check_promised_toolkits(loaded: Loaded, cells: Sequence[Cell]) -> None:
-    used = dict.fromkeys(cell.toolkit for cell in cells if toolkit_version(cell.toolkit))
+    used = [cell.toolkit for cell in cells if native_vendor_of(cell.toolkit)]
     for toolkit in loaded.config.supports.toolkits:
         if toolkit not in used:
             raise loaded.error(("supports", toolkit), "The matrix has no such toolkit.", nearest(toolkit, used))
 
 
 def promised_for(loaded: Loaded, cell: Cell) -> Promised:
-    config = loaded.config
-    glibc = config.supports.glibc if cell.os == "linux" else None
-    if cell.os == "linux" and config.toolchains != "system":
-        glibc = glibc or DEFAULT_GLIBC
-        with loaded.blaming("supports", "glibc"):
-            catalog.sysroot_for(glibc)
-    levels = table("machines")["cpus"][cell.arch]
-    cpu = next((level for level in config.supports.cpu if level in levels), table("machines")["default_cpu"][cell.arch])
-    target = Target(cell.id, *cell, Supports(glibc, cpu, provides=_for_os(config.supports.provides, cell.os)))
-    return _with_cuda(loaded, cell, target) if family(cell.toolkit).gpu == "nvidia" else Promised(cell, target)
+    supports = Supports(
+        glibc=_glibc(loaded, cell),
+        cpu=_cpu(loaded, cell),
+        provides=cell.own_libraries(loaded.config.supports.provides),
+    )
+    promised = Promised(cell, Target(cell.id, cell.os, cell.arch, cell.toolkit, supports))
+    if vendor := native_vendor_of(cell.toolkit):
+        return _with_gpus(loaded, promised, vendor)
+    return promised
 
 
-def split_by_gpu(whole: Promised) -> list[Promised]:
-    version, supports = toolkit_version(whole.cell.toolkit), whole.target.supports
+def split_by_gpu(whole: Promised, vendor: NativeVendor) -> list[Promised]:
+    """One target for each architecture, which promises the GPUs that it serves."""
+    supports = whole.target.supports
+    arch_of = {gpu: vendor.arch_for(whole.cell.version, gpu, jit=supports.jit) for gpu in supports.gpus}
     pieces = []
-    for arch in whole.sass:
-        gpus = tuple(gpu for gpu in supports.gpus if promise.arch_for(version, gpu, jit=supports.jit) == arch)
-        target = replace(whole.target, id=f"{whole.target.id}-sm{sm(arch)}", supports=replace(supports, gpus=gpus))
-        pieces.append(Promised(whole.cell, target, (arch,), arch if arch == whole.ptx else None, whole))
+    for arch in whole.archs:
+        gpus = tuple(gpu for gpu in supports.gpus if arch_of[gpu] == arch)
+        target_id = f"{whole.target.id}-{vendor.arch_label(arch)}"
+        target = replace(whole.target, id=target_id, supports=replace(supports, gpus=gpus))
+        jit_arch = arch if arch == whole.jit_arch else None
+        pieces.append(Promised(whole.cell, target, (arch,), jit_arch, split_from=whole))
     return pieces
 
 
-def assign_machines(loaded: Loaded, targets: list[Promised]) -> list[Promised]:
+def assign_machines(loaded: Loaded, targets: Sequence[Promised]) -> list[Promised]:
     """Writes each of the config's machines into the promise of the targets that serve it."""
+    served: dict[str, list[str]] = {each.target.id: [] for each in targets}
     for index, spec in enumerate(loaded.config.supports.machines):
         machine = machines.parse_machine(spec)
-        reasons = {each.target.id: _why_not(each, machine) for each in targets}
-        if all(reasons.values()):
-            lines = "".join(f"\n  {target} {reason}" for target, reason in reasons.items())
+        refusals = {each.target.id: _why_not(each, machine) for each in targets}
+        if all(refusals.values()):
+            lines = "".join(f"\n  {target_id} {refusal}" for target_id, refusal in refusals.items())
             raise loaded.error(
                 ("supports", "machines", index),
                 f"No target serves {machines.describe(machine)}:{lines}",
                 "Add its GPU and driver to the promise of a toolkit that can serve them.",
             )
-        targets = [each if reasons[each.target.id] else _serving(each, spec) for each in targets]
-    return targets
+        for target_id, refusal in refusals.items():
+            if not refusal:
+                served[target_id].append(spec)
+    return [_serving(each, served[each.target.id]) for each in targets]
 
 
-def _with_cuda(loaded: Loaded, cell: Cell, target: Target) -> Promised:
-    version = toolkit_version(cell.toolkit)
+def _glibc(loaded: Loaded, cell: Cell) -> str | None:
+    default = system_of(cell.os).default_glibc
+    if default is None:
+        return None
+    given = loaded.config.supports.glibc
+    if loaded.config.has_system_toolchains:
+        return given  # with none, the audit writes down what the files need
+    glibc = given or default
+    with loaded.blaming("supports", "glibc"):
+        catalog.sysroot_for(glibc)
+    return glibc
+
+
+def _cpu(loaded: Loaded, cell: Cell) -> str:
+    """The config has one list for the levels of every architecture."""
+    for level in loaded.config.supports.cpu:
+        if level in table("machines")["cpus"][cell.arch]:
+            return level
+    return str(table("machines")["default_cpu"][cell.arch])
+
+
+def _with_gpus(loaded: Loaded, plain: Promised, vendor: NativeVendor) -> Promised:
+    """What the toolkit's own promise leaves out comes from the config's machines, or else from the vendor."""
+    cell = plain.cell
     given = loaded.config.supports.toolkits.get(cell.toolkit, CudaPromise.model_construct())
-    gpus, driver = _from_machines(loaded, version, cell.os)
-    gpus, driver = given.gpus or gpus or list(promise.default_gpus(version)), given.driver or driver
+    machine_gpus = _gpus_of_machines(loaded, cell, vendor)
+    gpus = given.gpus or _capabilities(machine_gpus) or vendor.default_gpus(cell.version)
+    driver = given.driver or _oldest_driver(vendor.default_driver(cell.version), machine_gpus)
     with loaded.blaming("supports", cell.toolkit, "driver"):
-        promise.check_driver(version, driver, cell.os)
-    archs = set()
-    for index, gpu in enumerate(gpus):
-        with loaded.blaming("supports", cell.toolkit, "gpus", index):
-            archs.add(promise.arch_for(version, gpu, jit=given.jit))
-    sass = tuple(sorted(archs, key=numbers))
-    provides = target.supports.provides + _for_os(given.provides, cell.os)
-    ordered = tuple(sorted(set(gpus), key=numbers))
-    supports = replace(target.supports, gpus=ordered, driver=driver, jit=given.jit, provides=provides)
-    promised = Promised(cell, replace(target, supports=supports), sass, sass[-1])
+        vendor.check_driver(cell.version, driver, cell.os)
+    archs = _archs_for(loaded, cell, vendor, gpus, jit=given.jit)
+    provides = plain.target.supports.provides + cell.own_libraries(given.provides)
+    supports = replace(plain.target.supports, gpus=_oldest_first(gpus), driver=driver, jit=given.jit, provides=provides)
+    promised = Promised(cell, replace(plain.target, supports=supports), archs, jit_arch=archs[-1])
     for gpu in gpus:
-        verdict = cuda.judge(promised.code, gpu, cuda.driver_for(gpu, driver), cell.os)
+        verdict = vendor.judge_promised(promised.code, gpu, driver, cell.os)
         if not verdict.runs:
             message = f"{cell.id} {verdict.reason}."
             raise loaded.error(("supports", cell.toolkit), message, "Promise another driver, or drop that GPU.")
     return promised
 
 
-def _from_machines(loaded: Loaded, version: str, os: str) -> tuple[list[str], str]:
-    """The GPUs of the config's machines that this toolkit can serve, and a driver old enough for them."""
-    gpus, drivers = [], [promise.default_driver(version)]
-    for machine in map(machines.parse_machine, loaded.config.supports.machines):
-        for gpu in (gpu.capability for gpu in machine.gpus or () if gpu.capability):
-            too_old = cuda.judge(GpuCode(runtime=version), None, machine.driver, os).gpu_code == "fails"
-            if machine.os in (None, os) and promise.native_arch(version, gpu) and not too_old:
-                gpus.append(gpu)
-                drivers += [machine.driver] if machine.driver else []
-    return gpus, min(drivers, key=numbers)
+def _gpus_of_machines(loaded: Loaded, cell: Cell, vendor: NativeVendor) -> list[Gpu]:
+    """The GPUs of the config's machines that this toolkit can serve."""
+    gpus = []
+    for spec in loaded.config.supports.machines:
+        machine = machines.parse_machine(spec)
+        if machine.gpus and machine.os in (None, cell.os):
+            gpus += [gpu for gpu in machine.gpus if vendor.can_serve(cell.version, gpu, cell.os)]
+    return gpus
+
+
+def _capabilities(gpus: Sequence[Gpu]) -> list[str]:
+    return [gpu.capability for gpu in gpus if gpu.capability]
+
+
+def _oldest_driver(default: str, gpus: Sequence[Gpu]) -> str:
+    drivers = [gpu.driver for gpu in gpus if gpu.driver]
+    return min([default, *drivers], key=numbers)
+
+
+def _archs_for(loaded: Loaded, cell: Cell, vendor: NativeVendor, gpus: Sequence[str], *, jit: bool) -> tuple[str, ...]:
+    archs = []
+    for index, gpu in enumerate(gpus):
+        with loaded.blaming("supports", cell.toolkit, "gpus", index):
+            archs.append(vendor.arch_for(cell.version, gpu, jit=jit))
+    return _oldest_first(archs)
+
+
+def _oldest_first(capabilities: Sequence[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(capabilities), key=numbers))
 
 
 def _why_not(promised: Promised, machine: Machine) -> str | None:
+    """Why the target does not serve the machine."""
     target = promised.target
     if mismatch := machines.system_mismatch(target, machine):
         return mismatch
-    if machine.gpus is not None and bool(machine.gpus) != bool(family(target.toolkit).gpu):
-        return "does not use the GPU" if machine.gpus else "is for a GPU"
+    if machine.gpus is None:
+        return None
     vendor = vendor_of(target.toolkit)
     if vendor is None:
-        return None
-    for gpu in machine.gpus or ():
+        return "does not use the GPU" if machine.gpus else None
+    if not machine.gpus:
+        return "is for a GPU"
+    for gpu in machine.gpus:
         verdict = vendor.judge(target, promised.code, gpu)
-        if not verdict.runs or (verdict.gpu_code == "jit" and not target.supports.jit):
+        is_unpromised_jit = verdict.gpu_code == CodeVerdict.JIT and not target.supports.jit
+        if not verdict.runs or is_unpromised_jit:
             return verdict.reason or "has only PTX for that GPU"
     return None
 
 
-def _serving(promised: Promised, spec: str) -> Promised:
-    supports = replace(promised.target.supports, machines=(*promised.target.supports.machines, spec))
+def _serving(promised: Promised, specs: Sequence[str]) -> Promised:
+    supports = replace(promised.target.supports, machines=tuple(specs))
     return replace(promised, target=replace(promised.target, supports=supports))
-
-
-def _for_os(libraries: Sequence[str], os: str) -> tuple[str, ...]:
-    other = ".so" if os == "windows" else ".dll"
-    return tuple(library for library in libraries if other not in library.lower())

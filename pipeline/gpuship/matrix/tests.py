@@ -4,14 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 
 from gpuship.compat.tables import nearest
-from gpuship.compat.toolkits import family
+from gpuship.compat.vendors import vendor_of
 from gpuship.matrix import schema
 from gpuship.matrix.cells import Cell, matches, overridden
 from gpuship.matrix.config import Loaded
+from gpuship.matrix.placeholders import fill_each, fill_optional, fill_values, placeholders_in
 from gpuship.matrix.schema import TestKeys
-from gpuship.records import codec
 from gpuship.records.smoke import Compare, DataFile, Serve, SmokeTest
-from gpuship.records.text import fill, placeholders
 
 _GPU = {"true": "required", "yes": "required", "on": "required", "hidden": "hidden"}
 
@@ -22,46 +21,58 @@ def tests_for(loaded: Loaded, cell: Cell, parts: Sequence[str], values: Mapping[
         keys: TestKeys = overridden(section, section.overrides, cell)
         test = _resolve(keys, parts, values)
         _check(loaded, index, keys, test)
-        if matches(section.when, cell) and (test.gpu == "any" or family(cell.toolkit).gpu):
-            if not test.run:
-                raise loaded.error(("smoke", index, "run"), "This key is required.", "Give the command to run.")
-            if test.name in tests:
-                raise loaded.error(("smoke", index, "name"), f"Two tests are called {test.name!r}.", "Rename one.")
-            tests[test.name] = test
+        is_for_gpu_targets = test.gpu != "any"
+        if not matches(section.when, cell) or (is_for_gpu_targets and vendor_of(cell.toolkit) is None):
+            continue
+        if not test.run:
+            raise loaded.error(("smoke", index, "run"), "This key is required.", "Give the command to run.")
+        if test.name in tests:
+            raise loaded.error(("smoke", index, "name"), f"Two tests are called {test.name!r}.", "Rename one.")
+        tests[test.name] = test
     return tuple(tests.values())
 
 
 def _resolve(keys: TestKeys, parts: Sequence[str], values: Mapping[str, str]) -> SmokeTest:
-    escaped = {name: re.escape(value) for name, value in values.items()}
-
-    def words(command: Sequence[str]) -> tuple[str, ...]:
-        return tuple(fill(word, values) for word in command)
-
-    compare, serve = keys.compare, keys.serve
+    values_in_a_regex = {name: re.escape(value) for name, value in values.items()}
     return SmokeTest(
         name=keys.name or " ".join(keys.run),
-        run=words(keys.run),
-        expect=keys.expect and fill(keys.expect, values),
-        match=keys.match and fill(keys.match, escaped),
-        exit=None if keys.exit == "nonzero" else int(keys.exit),
-        env={name: fill(text, values) for name, text in keys.env.items()},
-        cwd=keys.cwd and fill(keys.cwd, values),
+        run=fill_each(keys.run, values),
+        expect=fill_optional(keys.expect, values),
+        match=fill_optional(keys.match, values_in_a_regex),
+        exit=_exit_status(keys.exit),
+        env=fill_values(keys.env, values),
+        cwd=fill_optional(keys.cwd, values),
         timeout=keys.timeout,
         without=tuple(part for part in keys.without if part in parts),
-        data={
-            name: DataFile(data.path and fill(data.path, values), data.url, data.sha256)
-            for name, data in keys.data.items()
-        },
+        data={name: _data_file(data, values) for name, data in keys.data.items()},
         gpu=_GPU.get(keys.gpu, "any"),
-        compare=_compare(compare, words(compare.run)) if compare else None,
-        serve=Serve(words(serve.run), serve.ready) if serve else None,
-        images=words(keys.images),
+        compare=_compare(keys.compare, values),
+        serve=_serve(keys.serve, values),
+        images=fill_each(keys.images, values),
         bare=keys.bare,
     )
 
 
-def _compare(keys: schema.Compare, run: tuple[str, ...]) -> Compare:
-    return Compare(run, keys.values, keys.tolerance, keys.rate, keys.min_speedup)
+def _exit_status(text: str) -> int | None:
+    if text == "nonzero":
+        return None
+    return int(text)
+
+
+def _data_file(keys: schema.Data, values: Mapping[str, str]) -> DataFile:
+    return DataFile(fill_optional(keys.path, values), keys.url, keys.sha256)
+
+
+def _compare(keys: schema.Compare | None, values: Mapping[str, str]) -> Compare | None:
+    if keys is None:
+        return None
+    return Compare(fill_each(keys.run, values), keys.values, keys.tolerance, keys.rate, keys.min_speedup)
+
+
+def _serve(keys: schema.Serve | None, values: Mapping[str, str]) -> Serve | None:
+    if keys is None:
+        return None
+    return Serve(fill_each(keys.run, values), keys.ready)
 
 
 def _check(loaded: Loaded, index: int, keys: TestKeys, test: SmokeTest) -> None:
@@ -72,8 +83,7 @@ def _check(loaded: Loaded, index: int, keys: TestKeys, test: SmokeTest) -> None:
     if test.compare and test.gpu != "required":
         raise loaded.error(("smoke", index, "compare"), "This is for GPU tests.", "Add `gpu: true`.")
     known = [f"data.{name}" for name in test.data]
-    for name in placeholders(codec.dumps([test.run, test.env, test.cwd, test.compare, test.serve]).decode()):
+    for name in placeholders_in([test.run, test.env, test.cwd, test.compare, test.serve]):
         if name.startswith("data.") and name not in known:
-            raise loaded.error(
-                ("smoke", index, "run"), f"{{{name}}} is not in the test's `data`.", nearest(name, known)
-            )
+            message = f"{{{name}}} is not in the test's `data`."
+            raise loaded.error(("smoke", index, "run"), message, nearest(name, known))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from gpuship.build.builder import check_buildable
 from gpuship.errors import GpushipError
 from gpuship.host.files import cache_home
 from gpuship.host.machine import this_machine
@@ -16,10 +17,8 @@ from gpuship.smoke.runner import NotRunError
 from gpuship.smoke.tester import Tester
 from gpuship.smoke.wine import find_wine
 from gpuship.toolchains import catalog
-from gpuship.toolchains.assemble import check_possible
 from gpuship.toolchains.lock import Lock
 from gpuship.toolchains.toolbox import Toolbox
-from gpuship.toolchains.toolchain import Request
 from gpuship.work.budget import default_jobs
 
 
@@ -69,7 +68,7 @@ def target_abilities(plan: Plan) -> Iterator[TargetAbility]:
 
 def _why_not_built(part: PartBuild, toolbox: Toolbox) -> str | None:
     try:
-        check_possible(Request(part.platform, uses_cmake=not part.recipe.run), toolbox)
+        check_buildable(part, toolbox)
     except GpushipError as error:
         return str(error)
     return None

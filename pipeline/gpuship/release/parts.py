@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gpuship import events
-from gpuship.build.builder import Builder
+from gpuship.build.builder import Builder, check_buildable
 from gpuship.build.inputs import portable_inputs
 from gpuship.bundle.authenticode import Signer, signer_for
 from gpuship.errors import InputError
@@ -17,9 +17,8 @@ from gpuship.host.files import machine_id, read_record, write_atomically
 from gpuship.records import codec
 from gpuship.records.plan import PartBuild, Plan
 from gpuship.records.work import Built, Bundled, explain
-from gpuship.toolchains.assemble import check_possible, pinned
+from gpuship.toolchains.assemble import pinned
 from gpuship.toolchains.toolbox import Toolbox
-from gpuship.toolchains.toolchain import Request
 from gpuship.work.budget import Budget
 from gpuship.work.packs import is_present
 
@@ -40,7 +39,7 @@ class Parts:
         for part in parts if self._may_build else ():
             before = self._record(part)
             if before is None or self._why_changed(part, before):
-                check_possible(Request(part.platform, uses_cmake=not part.recipe.run), self._toolbox)
+                check_buildable(part, self._toolbox)
 
     def built(self, part: PartBuild) -> Built:
         def build() -> Built:

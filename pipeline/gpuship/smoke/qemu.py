@@ -4,11 +4,12 @@ import functools
 import shutil
 from pathlib import Path
 
+from gpuship.compat.systems import port_of
 from gpuship.errors import GpushipError
 from gpuship.host.machine import host_arch
 from gpuship.records.target import Target
 from gpuship.smoke.runner import Launch, NotRunError, Runner
-from gpuship.toolchains import catalog, gcc
+from gpuship.toolchains import gcc
 from gpuship.toolchains.toolbox import Toolbox
 
 # x86-64-v4 cannot be emulated.
@@ -39,7 +40,7 @@ class Qemu(Runner):
         if not self._is_foreign:
             return super().python()
         try:
-            prefix = self._toolbox.conda(["python=3.12"], catalog.CONDA_PLATFORMS["linux", self._target.arch])
+            prefix = self._toolbox.conda(["python=3.12"], port_of("linux", self._target.arch).conda_platform)
         except GpushipError as error:
             raise NotRunError(f"no Python for {self._target.arch} could be fetched") from error
         return str(prefix.path / "bin" / "python3")

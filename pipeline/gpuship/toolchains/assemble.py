@@ -4,33 +4,44 @@ import os
 import re
 from collections.abc import Callable
 
-from gpuship.compat.toolkits import family, toolkit_version
+from gpuship.compat.systems import system_of
+from gpuship.compat.vendors import vendor_of
 from gpuship.errors import ToolchainError
 from gpuship.records import codec
+from gpuship.records.machine import Vendor
 from gpuship.records.plan import Platform
+from gpuship.records.target import Compiler
 from gpuship.toolchains import catalog, clang_cuda, gcc, go, mingw, msvc, nvcc, rust, vulkan
-from gpuship.toolchains.toolbox import Toolbox
-from gpuship.toolchains.toolchain import Request, Toolchain
+from gpuship.toolchains.toolbox import Toolbox, package_name
+from gpuship.toolchains.toolchain import Dialect, Language, Request, Step, Toolchain
 
-Step = Callable[[Toolchain], None]
-_ROUTES: dict[str, list[Step]] = {
-    "gcc": [gcc.add],
-    "nvcc": [gcc.add, nvcc.add],
-    "mingw": [mingw.add],
-    "clang": [clang_cuda.add],
-    "msvc": [msvc.add],
+_COMPILER_STEPS: dict[Compiler, list[Step]] = {
+    Compiler.GCC: [gcc.add],
+    Compiler.NVCC: [gcc.add, nvcc.add_to_gcc],
+    Compiler.MINGW: [mingw.add],
+    Compiler.CLANG: [mingw.add, clang_cuda.add_to_mingw],
+    Compiler.MSVC: [msvc.add, nvcc.add_to_msvc],
 }
-_TOOLKITS: dict[str, list[Step]] = {"vulkan": [vulkan.add]}
-_LANGUAGES: list[Step] = [go.add, rust.add]
+# Toolkits that work with any compiler.
+_TOOLKIT_STEPS: dict[Vendor, list[Step]] = {Vendor.VULKAN: [vulkan.add]}
+# Compilers that are never fetched.
+_INSTALLED_CHECKS: dict[Compiler, Callable[[Platform], None]] = {Compiler.MSVC: msvc.check_installed}
+
+_UNKNOWN_VERSION = "0"  # older than any that a build asks for
 
 
 def assemble(request: Request, toolbox: Toolbox) -> Toolchain:
-    platform = request.platform
-    _refuse_elsewhere(platform)
-    toolchain = Toolchain(request, toolbox)
-    compilers = _ROUTES[catalog.route(platform)] + _TOOLKITS.get(family(platform.toolkit).name, [])
-    # The order is PATH's: a part's tools may bring a compiler, which must lose, or a CMake, which must win.
-    for step in (*compilers, _add_tools, _add_build_tools, _add_libs, *(() if request.uses_cmake else _LANGUAGES)):
+    _refuse_elsewhere(request.platform)
+    toolchain = Toolchain(request, toolbox, catalog.route(request.platform))
+    steps = list(_COMPILER_STEPS[toolchain.compiler])
+    if vendor := vendor_of(request.platform.toolkit):
+        steps += _TOOLKIT_STEPS.get(vendor.name, [])
+    if request.platform.system:
+        steps += [_find_build_tools]
+    else:
+        # The order is PATH's: a part's tools may bring a compiler, which must lose, or a CMake, which must win.
+        steps += [_fetch_tools, _fetch_build_tools, _fetch_libs]
+    for step in (*steps, *request.last_steps):
         step(toolchain)
     return toolchain
 
@@ -40,8 +51,8 @@ def check_possible(request: Request, toolbox: Toolbox) -> None:
     _refuse_elsewhere(request.platform)
     if toolbox.system:
         assemble(request, toolbox)
-    elif catalog.route(request.platform) == "msvc":
-        msvc.choose_toolset(msvc.installed_toolsets(), toolkit_version(request.platform.toolkit))
+    elif check_installed := _INSTALLED_CHECKS.get(catalog.route(request.platform)):
+        check_installed(request.platform)
 
 
 def identity(toolchain: Toolchain) -> str:
@@ -50,6 +61,7 @@ def identity(toolchain: Toolchain) -> str:
 
 
 def pinned(toolchain: Toolchain) -> dict[str, str]:
+    """Each of its entries in the lock, with the digest of that entry's pins."""
     return {request: codec.digest(toolchain.toolbox.lock.get(request)) for request in toolchain.requests}
 
 
@@ -61,38 +73,40 @@ def _refuse_elsewhere(platform: Platform) -> None:
         )
 
 
-def _add_tools(toolchain: Toolchain) -> None:
+def _find_build_tools(toolchain: Toolchain) -> None:
+    for name in toolchain.request.programs:
+        said = toolchain.ask(toolchain.program(name), "--version")
+        version = re.search(r"\d+(\.\d+)+", said)
+        toolchain.versions[name] = version[0] if version else _UNKNOWN_VERSION
+
+
+def _fetch_tools(toolchain: Toolchain) -> None:
     specs = toolchain.request.tools
-    if specs and not toolchain.platform.system:
-        prefix = toolchain.fetch([*map(go.package, specs), *rust.packages(specs, toolchain.platform)])
-        names = {re.split(r"[=<>!~ ]", spec)[0] for spec in specs}
-        toolchain.versions |= {pin.name: pin.version for pin in prefix.pins if pin.name in names}
-
-
-def _add_build_tools(toolchain: Toolchain) -> None:
-    if not toolchain.platform.system:
-        prefix = toolchain.fetch(["cmake", "ninja", "ccache"])
-        toolchain.versions = {name: prefix.version(name) for name in ("cmake", "ninja")} | toolchain.versions
-    elif toolchain.request.uses_cmake:
-        for name in ("cmake", "ninja"):
-            found = re.search(r"\d+(\.\d+)+", toolchain.ask(toolchain.program(name), "--version"))
-            toolchain.versions[name] = found[0] if found else "0"
-
-
-def _add_libs(toolchain: Toolchain) -> None:
-    platform = toolchain.platform
-    specs = [spec for spec in toolchain.request.libs if not (platform.sass and nvcc.is_cuda_package(spec))]
-    if not specs or platform.system:
+    if not specs:
         return
-    specs += [f"cuda-version={toolkit_version(platform.toolkit)}"] if platform.sass else []
-    prefix = toolchain.fetch(specs, catalog.CONDA_PLATFORMS[platform.os, platform.arch])
-    root = prefix.path / "Library" if platform.os == "windows" else prefix.path
+    prefix = toolchain.fetch([*map(go.package, specs), *rust.packages(specs, toolchain.platform)])
+    names = {package_name(spec) for spec in specs}
+    toolchain.versions |= {pin.name: pin.version for pin in prefix.pins if pin.name in names}
+
+
+def _fetch_build_tools(toolchain: Toolchain) -> None:
+    """For every part, since its own commands may run them too."""
+    prefix = toolchain.fetch(["cmake", "ninja", "ccache"])
+    ours = {name: prefix.version(name) for name in ("cmake", "ninja")}
+    toolchain.versions = ours | toolchain.versions
+
+
+def _fetch_libs(toolchain: Toolchain) -> None:
+    specs = [spec for spec in toolchain.request.libs if spec not in toolchain.toolkit_libs]
+    if not specs:
+        return
+    system = system_of(toolchain.platform.os)
+    prefix = toolchain.fetch([*specs, *toolchain.lib_constraints], toolchain.port.conda_platform)
+    root = prefix.path / system.conda_root
     toolchain.roots.append(root)
-    toolchain.library_folders.append(root / ("bin" if platform.os == "windows" else "lib"))
-    toolchain.env["PKG_CONFIG_LIBDIR"] = os.pathsep.join(
-        str(root / folder / "pkgconfig") for folder in ("lib", "share")
-    )
-    if toolchain.compiler != "msvc":
-        toolchain.flags["LINK"] += [f"-L{root / 'lib'}", f"-Wl,-rpath-link,{root / 'lib'}"]
-        for language in ("C", "CXX"):
-            toolchain.flags[language].append(f"-isystem{root / 'include'}")
+    toolchain.library_folders.append(root / system.library_folder)
+    pkg_config_folders = [root / "lib" / "pkgconfig", root / "share" / "pkgconfig"]
+    toolchain.env["PKG_CONFIG_LIBDIR"] = os.pathsep.join(map(str, pkg_config_folders))
+    if toolchain.dialects[Language.C] == Dialect.GNU:
+        toolchain.link_flags += [f"-L{root / 'lib'}", f"-Wl,-rpath-link,{root / 'lib'}"]
+        toolchain.add_c_and_cxx_flag(f"-isystem{root / 'include'}")

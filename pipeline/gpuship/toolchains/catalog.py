@@ -1,67 +1,94 @@
-"""The platforms that can be built, and what their tools are called."""
+"""What can be built, by which compiler, and on which machines."""
 
-import re
-from collections.abc import Sequence
+from dataclasses import dataclass
 
+from gpuship.compat.systems import PORTS
 from gpuship.compat.tables import numbers
+from gpuship.compat.vendors import native_vendor_of
 from gpuship.errors import InputError
 from gpuship.host.machine import host_arch, host_os
+from gpuship.records.machine import Os, Vendor
 from gpuship.records.plan import Platform
+from gpuship.records.target import Compiler
 
-TRIPLES = {
-    ("linux", "x86_64"): "x86_64-unknown-linux-gnu",
-    ("linux", "aarch64"): "aarch64-unknown-linux-gnu",
-    ("windows", "x86_64"): "x86_64-w64-mingw32",
-}
-CONDA_PLATFORMS = {
-    ("linux", "x86_64"): "linux-64",
-    ("linux", "aarch64"): "linux-aarch64",
-    ("windows", "x86_64"): "win-64",
-}
-PREFERRED_GCC = {"x86_64": 13, "aarch64": 14}
-SYSROOTS = ("2.17", "2.28", "2.34", "2.39")
+SYSROOTS = ("2.17", "2.28", "2.34", "2.39")  # the versions of glibc that conda-forge has a sysroot of
 
 
-def check_supported(os: str, arch: str) -> None:
-    if (os, arch) not in TRIPLES:
-        raise InputError(f"There is no toolchain for {os} on {arch}.", f"Add `exclude: [{{os: {os}, arch: {arch}}}]`.")
+@dataclass(frozen=True)
+class Route:
+    """One way to build for an OS. `assemble.py` has the steps that put each one's toolchain together."""
+
+    compiler: Compiler
+    os: Os
+    vendor: Vendor | None  # whose GPU code it compiles
+    built_on: Os | None  # None for any builder
+    why_not_elsewhere: str = "it is built on Linux"
+    crosses_archs: bool = True  # whether the builder's architecture may differ from the target's
+    must_fetch: bool = False  # whether its tools cannot come from PATH
+
+    @property
+    def fits_this_os(self) -> bool:
+        return self.built_on in (None, host_os())
 
 
-def names_rust(tools: Sequence[str]) -> bool:
-    return any(re.match(r"rust(?![\w-])", spec) for spec in tools)
+_ROUTES = (
+    Route(Compiler.GCC, Os.LINUX, vendor=None, built_on=Os.LINUX),
+    Route(Compiler.NVCC, Os.LINUX, Vendor.NVIDIA, built_on=Os.LINUX, crosses_archs=False),
+    Route(Compiler.MINGW, Os.WINDOWS, vendor=None, built_on=None),
+    Route(Compiler.CLANG, Os.WINDOWS, Vendor.NVIDIA, built_on=Os.LINUX, must_fetch=True),
+    Route(
+        Compiler.MSVC,
+        Os.WINDOWS,
+        Vendor.NVIDIA,
+        built_on=Os.WINDOWS,
+        why_not_elsewhere="`compiler: msvc` needs Windows with Visual Studio",
+    ),
+)
 
 
-def rust_triple(os: str, arch: str, fetched_tools: Sequence[str]) -> str:
-    if os != "windows":
-        return TRIPLES[os, arch]
-    return f"{arch}-pc-windows-{'msvc' if names_rust(fetched_tools) else 'gnu'}"
+def routes_for(platform: Platform) -> list[Route]:
+    """Every route that can build for the platform, on one machine or another."""
+    gpu_vendor = native_vendor_of(platform.toolkit)
+    vendor = gpu_vendor.name if gpu_vendor else None
+    return [each for each in _ROUTES if each.os == platform.os and each.vendor == vendor]
 
 
-def sysroot_for(glibc: str) -> str:
-    older = [version for version in SYSROOTS if numbers(version) <= numbers(glibc)]
-    if not older:
-        raise InputError(f"There is no sysroot as old as glibc {glibc}.", f"Promise {SYSROOTS[0]} or newer.")
-    return older[-1]
+def chosen_route(platform: Platform) -> Route:
+    """The one that the config pins, else the one that this machine can take, else the first."""
+    routes = routes_for(platform)
+    if platform.compiler:
+        routes = [each for each in routes if each.compiler == platform.compiler]
+    for each in routes:
+        if each.fits_this_os:
+            return each
+    return routes[0]
 
 
-def route(platform: Platform) -> str:
+def route(platform: Platform) -> Compiler:
     """The compiler that names a part's build, on this machine."""
-    if platform.os == "linux":
-        return "nvcc" if platform.sass else "gcc"
-    if not platform.sass:
-        return "mingw"
-    return platform.compiler or ("msvc" if host_os() == "windows" else "clang")
+    return chosen_route(platform).compiler
 
 
 def why_not_here(platform: Platform) -> str | None:
     """Why this machine cannot build for the platform."""
-    needs_windows = route(platform) == "msvc"
-    if needs_windows and host_os() != "windows":
-        return "`compiler: msvc` needs Windows with Visual Studio"
-    if host_os() == "windows" and (platform.os == "linux" or route(platform) == "clang"):
-        return "it is built on Linux"
-    if route(platform) == "nvcc" and platform.arch != host_arch():
+    chosen = chosen_route(platform)
+    if not chosen.fits_this_os:
+        return chosen.why_not_elsewhere
+    if not chosen.crosses_archs and platform.arch != host_arch():
         return f"CUDA for {platform.arch} is built on an {platform.arch} machine"
-    if route(platform) == "clang" and platform.system:
-        return "the clang route fetches its tools, which `toolchains: system` forbids"
+    if chosen.must_fetch and platform.system:
+        return f"the {chosen.compiler} route fetches its tools, which `toolchains: system` forbids"
     return None
+
+
+def check_supported(os: str, arch: str) -> None:
+    if (os, arch) not in PORTS:
+        raise InputError(f"There is no toolchain for {os} on {arch}.", f"Add `exclude: [{{os: {os}, arch: {arch}}}]`.")
+
+
+def sysroot_for(glibc: str) -> str:
+    """The newest sysroot that keeps a promise of this glibc."""
+    old_enough = [version for version in SYSROOTS if numbers(version) <= numbers(glibc)]
+    if not old_enough:
+        raise InputError(f"There is no sysroot as old as glibc {glibc}.", f"Promise {SYSROOTS[0]} or newer.")
+    return old_enough[-1]

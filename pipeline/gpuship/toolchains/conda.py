@@ -18,9 +18,14 @@ from gpuship.records import codec
 from gpuship.toolchains.lock import Pin
 from gpuship.work import process
 
+_WORKER = Path(__file__).with_name("conda_worker.py")
+_POLL_SECONDS = 0.05
+_LOG_CHARACTERS_SHOWN = 500
 
-def solve(specs: Sequence[str], platform: str) -> tuple[Pin, ...]:
-    reply = _ask({"specs": specs, "platform": platform}, lambda count: None)
+
+def solve(specs: Sequence[str], platform: str, virtual_packages: Sequence[str]) -> tuple[Pin, ...]:
+    """The virtual packages are given rather than detected, so that the pins install on any supported builder."""
+    reply = _ask({"specs": specs, "platform": platform, "virtual": virtual_packages}, lambda count: None)
     if "error" in reply:
         raise ToolchainError(
             f"conda-forge cannot supply {', '.join(specs)} for {platform}:\n{reply['error']}",
@@ -40,17 +45,25 @@ def install(pins: Sequence[Pin], platform: str, prefix: Path, label: str) -> Non
 
 
 def _ask(request: dict[str, Any], advance: Callable[[int], None]) -> dict[str, Any]:
+    """The worker's reply. The two talk through files in a folder."""
     with tempfile.TemporaryDirectory() as name:
-        folder, seen = Path(name), 0
+        folder = Path(name)
         (folder / "request").write_bytes(codec.dumps(request | {"cache": str(cache_home())}))
-        (folder / "progress").touch()
-        command = [sys.executable, "-P", str(Path(__file__).with_name("conda_worker.py")), name]
-        with (folder / "log").open("wb") as log, process.started(command, log) as worker:
-            while worker.poll() is None:
-                time.sleep(0.05)
-                done = (folder / "progress").stat().st_size
-                advance(done - seen)
-                seen = done
+        _run_worker(folder, advance)
         if not (folder / "reply").exists():
-            return {"error": (folder / "log").read_text(errors="replace").strip()[-500:] or "rattler was killed"}
+            log = (folder / "log").read_text(errors="replace").strip()
+            return {"error": log[-_LOG_CHARACTERS_SHOWN:] or "rattler was killed"}
         return dict(json.loads((folder / "reply").read_bytes()))
+
+
+def _run_worker(folder: Path, advance: Callable[[int], None]) -> None:
+    progress = folder / "progress"  # gains a byte for each package that is installed
+    progress.touch()
+    reported = 0
+    command = [sys.executable, "-P", str(_WORKER), str(folder)]
+    with (folder / "log").open("wb") as log, process.started(command, log) as worker:
+        while worker.poll() is None:
+            time.sleep(_POLL_SECONDS)
+            installed = progress.stat().st_size
+            advance(installed - reported)
+            reported = installed

@@ -11,15 +11,10 @@ import rattler
 from rattler.networking import RetryMiddleware
 
 _CHANNEL = rattler.Channel("conda-forge")
-# Fixed rather than detected, so that a lock written here installs on any supported builder.
-_VIRTUAL = {"linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"}, "win": {"__win": "10"}}
 
 
 async def solve(request: dict[str, Any]) -> dict[str, Any]:
-    virtual = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
-        for name, version in _VIRTUAL[request["platform"].partition("-")[0]].items()
-    ]
+    virtual = [_virtual_package(spec) for spec in request["virtual"]]
     gateway = rattler.Gateway(Path(request["cache"], "repodata"), client=rattler.Client([RetryMiddleware()]))
     platforms: list[Any] = [request["platform"], "noarch"]
     records = await rattler.solve([_CHANNEL], request["specs"], gateway, platforms, virtual_packages=virtual)
@@ -45,6 +40,11 @@ async def install(request: dict[str, Any], progress: Path) -> dict[str, Any]:
     return {}
 
 
+def _virtual_package(spec: str) -> rattler.GenericVirtualPackage:
+    name, _, version = spec.partition("=")
+    return rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+
+
 def _pin(record: rattler.RepoDataRecord) -> dict[str, str]:
     return {
         "name": record.name.normalized,
@@ -58,19 +58,26 @@ def _pin(record: rattler.RepoDataRecord) -> dict[str, str]:
 
 def _record(pin: dict[str, str]) -> rattler.RepoDataRecord:
     file = "{name}-{version}-{build}.{extension}".format(**pin)
-    build, digest = rattler.BuildString(pin["build"]), bytes.fromhex(pin["sha256"])
+    build = rattler.BuildString(pin["build"])
+    digest = bytes.fromhex(pin["sha256"])
     package = rattler.PackageRecord(pin["name"], pin["version"], build, 0, pin["platform"], sha256=digest)
     return rattler.RepoDataRecord(package, file, f"{_CHANNEL.base_url}{pin['platform']}/{file}", _CHANNEL.base_url)
+
+
+async def _answer(request: dict[str, Any], folder: Path) -> dict[str, Any]:
+    if "specs" in request:
+        return await solve(request)
+    return await install(request, folder / "progress")
 
 
 def main(folder: Path) -> None:
     request = json.loads((folder / "request").read_bytes())
     try:
-        reply = asyncio.run(solve(request) if "specs" in request else install(request, folder / "progress"))
+        reply = asyncio.run(_answer(request, folder))
     except Exception as error:  # rattler's exceptions share no base class
         reply = {"error": str(error).strip()}
     (folder / "reply").write_text(json.dumps(reply))
-    os._exit(0)
+    os._exit(0)  # rattler's threads can crash Python's own exit
 
 
 if __name__ == "__main__":

@@ -1,57 +1,82 @@
 """GCC for Linux, native or cross, with the sysroot of the promised glibc."""
 
+import os
 from pathlib import Path
 
+from gpuship.compat.systems import port_of, system_of
 from gpuship.host.machine import host_arch
+from gpuship.records.machine import Os
 from gpuship.toolchains import catalog
-from gpuship.toolchains.toolbox import Prefix, Toolbox
-from gpuship.toolchains.toolchain import Toolchain
+from gpuship.toolchains.toolbox import Toolbox
+from gpuship.toolchains.toolchain import Dialect, Language, Toolchain
 
 
 def add(toolchain: Toolchain) -> None:
     platform = toolchain.platform
-    toolchain.compiler = "gcc"
-    if platform.arch != host_arch():
+    is_cross = platform.arch != host_arch()
+    if is_cross:
         toolchain.cmake |= {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": platform.arch}
-    if platform.system:
-        use_gnu(toolchain, "" if platform.arch == host_arch() else f"{platform.arch}-linux-gnu-")
-        return
-    conda = catalog.CONDA_PLATFORMS[platform.os, platform.arch]
-    prefix = toolchain.fetch([f"gxx_impl_{conda}={platform.gcc}", _sysroot_spec(platform.arch, platform.glibc)])
-    triple, version = f"{platform.arch}-conda-linux-gnu", prefix.version(f"gcc_impl_{conda}")
-    private = prefix.path / "lib" / "gcc" / triple / version
-    use_gnu(toolchain, f"{triple}-", version)
-    # conda's own specs add an RPATH to its prefix, which would hide every library that was not bundled.
-    if (private / "builtin.specs").exists():
-        toolchain.flags["LINK"].append(f"-specs={private / 'builtin.specs'}")
-    toolchain.roots.append(prefix.path / triple / "sysroot")
-    toolchain.library_folders += [private, prefix.path / triple / "lib"]
-    toolchain.library_folders += [prefix.path / "lib"] if platform.arch == host_arch() else []
-    toolchain.versions["glibc"] = prefix.version(f"sysroot_{conda}")
+    if not platform.system:
+        _fetch(toolchain, is_cross)
+    elif is_cross:
+        use_gnu(toolchain, "gcc", f"{platform.arch}-linux-gnu-")
+    else:
+        use_gnu(toolchain, "gcc")
 
 
 def sysroot(toolbox: Toolbox, arch: str, glibc: str | None) -> Path:
     """A bare system of the promised glibc, for an emulator to run programs in."""
-    prefix: Prefix = toolbox.conda([_sysroot_spec(arch, glibc)])
-    return prefix.path / f"{arch}-conda-linux-gnu" / "sysroot"
+    prefix = toolbox.conda([_sysroot_spec(arch, glibc)])
+    return prefix.path / _conda_triple(arch) / "sysroot"
 
 
-def use_gnu(toolchain: Toolchain, prefix: str, version: str | None = None) -> None:
-    """Takes the GNU tools whose names start with `prefix`."""
-    c, cxx = toolchain.program(f"{prefix}gcc"), toolchain.program(f"{prefix}g++")
+def use_gnu(toolchain: Toolchain, name: str, tool_prefix: str = "", version: str | None = None) -> None:
+    """Takes the GNU tools whose names start with `tool_prefix`, and records their version under `name`."""
+    c = toolchain.program(f"{tool_prefix}gcc")
+    cxx = toolchain.program(f"{tool_prefix}g++")
     toolchain.env |= {"CC": str(c), "CXX": str(cxx)}
-    if archiver := toolchain.find(f"{prefix}ar"):
+    if archiver := toolchain.find(f"{tool_prefix}ar"):
         toolchain.env["AR"] = str(archiver)
-    toolchain.strip = toolchain.find(f"{prefix}strip")
-    toolchain.versions[toolchain.compiler] = version or toolchain.ask(c, "-dumpfullversion")
-    for language in ("C", "CXX"):
-        toolchain.flags[language].append(f"-march={toolchain.platform.cpu}")
-        toolchain.dialects[language] = "gnu"
+    toolchain.strip = toolchain.find(f"{tool_prefix}strip")
+    toolchain.versions[name] = version or toolchain.ask(c, "-dumpfullversion")
+    toolchain.add_c_and_cxx_flag(f"-march={toolchain.platform.cpu}")
+    toolchain.dialects |= {Language.C: Dialect.GNU, Language.CXX: Dialect.GNU}
     if toolchain.platform.system:
-        listed = toolchain.ask(cxx, "-print-search-dirs").rpartition("libraries: =")[2]
-        folders = listed.split(";" if c.suffix else ":")
-        toolchain.library_folders += [*(Path(folder).resolve() for folder in folders if folder), c.parent]
+        # MinGW keeps its runtime DLLs beside the compiler.
+        toolchain.library_folders += [*_searched_folders(toolchain, cxx), c.parent]
+
+
+def _fetch(toolchain: Toolchain, is_cross: bool) -> None:
+    platform = toolchain.platform
+    conda_platform = toolchain.port.conda_platform
+    triple = _conda_triple(platform.arch)
+    prefix = toolchain.fetch(
+        [f"gxx_impl_{conda_platform}={platform.gcc}", _sysroot_spec(platform.arch, platform.glibc)]
+    )
+    version = prefix.version(f"gcc_impl_{conda_platform}")
+    use_gnu(toolchain, "gcc", f"{triple}-", version)
+    gcc_folder = prefix.path / "lib" / "gcc" / triple / version
+    # conda's own specs add an RPATH to its prefix, which would hide every library that was not bundled.
+    plain_specs = gcc_folder / "builtin.specs"
+    if plain_specs.exists():
+        toolchain.link_flags.append(f"-specs={plain_specs}")
+    toolchain.roots.append(prefix.path / triple / "sysroot")
+    toolchain.has_sysroot = True
+    toolchain.library_folders += [gcc_folder, prefix.path / triple / "lib"]
+    if not is_cross:
+        toolchain.library_folders.append(prefix.path / "lib")
+    toolchain.versions["glibc"] = prefix.version(f"sysroot_{conda_platform}")
+
+
+def _searched_folders(toolchain: Toolchain, compiler: Path) -> list[Path]:
+    listed = toolchain.ask(compiler, "-print-search-dirs").rpartition("libraries: =")[2]
+    return [Path(folder).resolve() for folder in listed.split(os.pathsep) if folder]
+
+
+def _conda_triple(arch: str) -> str:
+    return f"{arch}-conda-linux-gnu"
 
 
 def _sysroot_spec(arch: str, glibc: str | None) -> str:
-    return f"sysroot_{catalog.CONDA_PLATFORMS['linux', arch]}={catalog.sysroot_for(glibc or '2.28')}"
+    promised = glibc or str(system_of(Os.LINUX).default_glibc)
+    return f"sysroot_{port_of(Os.LINUX, arch).conda_platform}={catalog.sysroot_for(promised)}"

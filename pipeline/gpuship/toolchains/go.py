@@ -4,9 +4,7 @@ import re
 import shlex
 
 from gpuship.host.files import cache_home
-from gpuship.toolchains.toolchain import Toolchain
-
-_ARCHS = {"x86_64": "amd64", "aarch64": "arm64"}
+from gpuship.toolchains.toolchain import Language, Toolchain
 
 
 def package(spec: str) -> str:
@@ -15,17 +13,22 @@ def package(spec: str) -> str:
 
 
 def add(toolchain: Toolchain) -> None:
-    platform = toolchain.platform
     toolchain.run_env |= {
-        "GOOS": platform.os,
-        "GOARCH": _ARCHS[platform.arch],
-        "GOAMD64": (re.findall(r"x86-64-(v\d)", platform.cpu or "") or ["v1"])[0],
+        "GOOS": toolchain.port.go_os,
+        "GOARCH": toolchain.port.go_arch,
+        "GOAMD64": _amd64_level(toolchain.platform.cpu),
         # Go's build id would cover the absolute paths in cgo's flags.
         "GOFLAGS": "-trimpath -buildvcs=false -ldflags=-buildid=",
         "GOTOOLCHAIN": "local",
         "GOCACHE": str(cache_home() / "go"),
         "CGO_ENABLED": "1",
-        "CGO_CFLAGS": shlex.join(["-O2", *toolchain.flags["C"]]),
-        "CGO_CXXFLAGS": shlex.join(["-O2", *toolchain.flags["CXX"]]),
-        "CGO_LDFLAGS": shlex.join(toolchain.flags["LINK"]),
+        "CGO_CFLAGS": shlex.join(["-O2", *toolchain.flags[Language.C]]),
+        "CGO_CXXFLAGS": shlex.join(["-O2", *toolchain.flags[Language.CXX]]),
+        "CGO_LDFLAGS": shlex.join(toolchain.link_flags),
     }
+
+
+def _amd64_level(cpu: str | None) -> str:
+    if cpu and cpu.startswith("x86-64-v"):
+        return cpu.removeprefix("x86-64-")
+    return "v1"

@@ -3,17 +3,17 @@
 import sys
 from pathlib import Path
 
+from gpuship.toolchains.clang_cuda import is_release_lookup
 from gpuship.toolchains.lock import Lock
 from gpuship.toolchains.toolbox import Toolbox, host_platform
 
 
 def prefetch(lock: Lock) -> None:
     for request in lock.requests:
-        platform, _, specs = request.partition(": ")
-        # A lone cuda-version and library only names a release, and is never installed.
-        is_lookup = specs.startswith("cuda-version") and "nvcc" not in specs
-        if platform == host_platform() and not is_lookup:
-            Toolbox(lock).conda(specs.split(", "))
+        platform, _, listed = request.partition(": ")
+        specs = listed.split(", ")
+        if platform == host_platform() and not is_release_lookup(specs):
+            Toolbox(lock).conda(specs)
 
 
 if __name__ == "__main__":

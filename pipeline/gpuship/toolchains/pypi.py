@@ -1,7 +1,6 @@
 """Finds files on the Python package index, without running any of their code."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import pypi_simple
@@ -9,21 +8,23 @@ import requests
 
 from gpuship.errors import DownloadError, ToolchainError
 from gpuship.host.download import cached_download
-from gpuship.toolchains.lock import Pin
+from gpuship.toolchains.lock import Lock, Pin
 
-SOURCE = "source"
+_SOURCE = "source"  # stands in the lock where a wheel has its platform
 
 
-def resolve(name: str, version: str, platform: str) -> tuple[Pin, ...]:
-    """`platform` is a wheel's platform tag, or SOURCE for the source package."""
+def source_package(pinned: str, lock: Lock) -> Path:
+    """The archive of NAME==VERSION."""
+    (pin,) = lock.pins(f"{_SOURCE}: {pinned}", lambda: _resolve_source(pinned))
+    return fetch(pin)
+
+
+def resolve_wheel(name: str, version: str, platform: str) -> tuple[Pin, ...]:
     for file in _files(name, version):
-        if platform == SOURCE and file.package_type == "sdist":
-            extension = "zip" if file.filename.endswith(".zip") else "tar.gz"
-            return (Pin(name, version, "", platform, extension, file.digests["sha256"]),)
         if file.filename.endswith(f"-{platform}.whl"):
-            build = "-".join(file.filename.split("-")[2:-1])
-            return (Pin(name, version, build, platform, "whl", file.digests["sha256"]),)
-    raise ToolchainError(f"The package index has no {platform} file of {name} {version}.", "Check the version.")
+            _name, _version, *tags, _platform = file.filename.split("-")
+            return (Pin(name, version, "-".join(tags), platform, "whl", file.digests["sha256"]),)
+    raise _no_such_file(name, version, platform)
 
 
 def fetch(pin: Pin) -> Path:
@@ -39,7 +40,21 @@ def fetch(pin: Pin) -> Path:
     return cached_download(url, pin.sha256, f"{pin.name}-{pin.version}.{pin.extension}")
 
 
-def _files(name: str, version: str) -> Iterator[pypi_simple.DistributionPackage]:
+def _resolve_source(pinned: str) -> tuple[Pin, ...]:
+    # Not packaging's Requirement, which refuses the versions that the index has from before PEP 440.
+    name, _, version = pinned.partition("==")
+    for file in _files(name, version):
+        if file.package_type == "sdist":
+            extension = "zip" if file.filename.endswith(".zip") else "tar.gz"
+            return (Pin(name, version, "", _SOURCE, extension, file.digests["sha256"]),)
+    raise _no_such_file(name, version, _SOURCE)
+
+
+def _no_such_file(name: str, version: str, platform: str) -> ToolchainError:
+    return ToolchainError(f"The package index has no {platform} file of {name} {version}.", "Check the version.")
+
+
+def _files(name: str, version: str) -> list[pypi_simple.DistributionPackage]:
     try:
         with pypi_simple.PyPISimple(os.environ.get("PIP_INDEX_URL", pypi_simple.PYPI_SIMPLE_ENDPOINT)) as index:
             page = index.get_project_page(name, timeout=120)
@@ -47,4 +62,4 @@ def _files(name: str, version: str) -> Iterator[pypi_simple.DistributionPackage]
         raise ToolchainError(f"The package index has no project {name}.", "Check its name.") from error
     except requests.RequestException as error:
         raise DownloadError(f"Could not look up {name}: {error}.", "Check the network and PIP_INDEX_URL.") from error
-    return (file for file in page.packages if file.version == version and "sha256" in file.digests)
+    return [file for file in page.packages if file.version == version and "sha256" in file.digests]

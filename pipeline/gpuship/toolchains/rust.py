@@ -5,13 +5,16 @@ MinGW's C runtime, so that no Visual Studio is needed and the program shares the
 """
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpuship.compat.systems import port_of
 from gpuship.host.machine import host_arch, host_os
 from gpuship.records import codec
+from gpuship.records.machine import Arch
 from gpuship.records.plan import Platform
-from gpuship.toolchains import catalog
+from gpuship.records.target import Compiler
 from gpuship.toolchains.toolbox import made_once
 from gpuship.toolchains.toolchain import Toolchain
 
@@ -24,48 +27,80 @@ _ALIASES = ("__chkstk=___chkstk_ms", "_DllMainCRTStartup=DllMainCRTStartup", "__
 _RUNTIME = ("mingw32", "gcc", "mingwex", "ucrt", "kernel32")
 
 
-def packages(specs: Sequence[str], platform: Platform) -> list[str]:
-    """What Rust needs besides, to build for another platform."""
-    if not catalog.names_rust(specs):
+def is_used(tools: Sequence[str], commands: Sequence[Sequence[str]]) -> bool:
+    return _names_rust(tools) or any(command[0] == "cargo" for command in commands)
+
+
+def cargo_target(platform: Platform, tools: Sequence[str]) -> str:
+    port = port_of(platform.os, platform.arch)
+    is_fetched = _names_rust(tools) and not platform.system
+    if is_fetched:
+        return port.conda_rust_triple
+    return port.rust_triple
+
+
+def packages(tools: Sequence[str], platform: Platform) -> list[str]:
+    """What Rust needs besides, to build for the platform."""
+    if not _names_rust(tools):
         return []
-    foreign = (platform.os, platform.arch) != (host_os(), host_arch())
-    extra = [f"rust-std-{catalog.rust_triple(platform.os, platform.arch, specs)}"] if foreign else []
-    return extra + (["lld"] if platform.os == "windows" else [])
+    target = cargo_target(platform, tools)
+    needed = []
+    if platform.os != host_os() or platform.arch != host_arch():
+        needed.append(f"rust-std-{target}")
+    if _has_msvc_abi(target):
+        needed.append("lld")
+    return needed
 
 
 def add(toolchain: Toolchain) -> None:
     platform = toolchain.platform
-    tools = () if platform.system else toolchain.request.tools
-    triple = catalog.rust_triple(platform.os, platform.arch, tools)
-    linker, link_flags = toolchain.env["CC"], toolchain.flags["LINK"]
-    if triple.endswith("msvc") and toolchain.compiler != "msvc":
-        linker, link_flags = str(toolchain.program("lld-link")), _mingw_runtime(toolchain)
+    target = cargo_target(platform, toolchain.request.tools)
+    if _has_msvc_abi(target) and toolchain.compiler != Compiler.MSVC:
+        linker = str(toolchain.program("lld-link"))
+        link_flags = _flags_for_lld(toolchain)
+    else:
+        linker = toolchain.env["CC"]
+        link_flags = toolchain.link_flags
     flags = [f"-Clink-arg={flag}" for flag in link_flags]
-    flags += [f"-Ctarget-cpu={platform.cpu}"] if platform.arch == "x86_64" else []
+    if platform.arch == Arch.X86_64:  # only there is a CPU level also the name of a CPU
+        flags.append(f"-Ctarget-cpu={platform.cpu}")
     toolchain.run_env |= {
-        "CARGO_BUILD_TARGET": triple,
-        f"CARGO_TARGET_{triple.upper().replace('-', '_')}_LINKER": linker,
+        "CARGO_BUILD_TARGET": target,
+        f"CARGO_TARGET_{target.upper().replace('-', '_')}_LINKER": linker,
         "RUSTFLAGS": " ".join(flags),
     }
 
 
-def _mingw_runtime(toolchain: Toolchain) -> list[str]:
+def _names_rust(tools: Sequence[str]) -> bool:
+    return any(re.match(r"rust(?![\w-])", spec) for spec in tools)
+
+
+def _has_msvc_abi(target: str) -> bool:
+    return target.endswith("-msvc")
+
+
+def _flags_for_lld(toolchain: Toolchain) -> list[str]:
+    digest = codec.digest(["rust", _MSVC_SYMBOLS, toolchain.env["CC"]])
+    folder = made_once(digest, lambda empty: _make_libraries(empty, toolchain))
+    flags = ["/lldmingw", "/Brepro", "/debug:none", f"/libpath:{folder}", "msvcrt.lib"]
+    flags += [f"{name}.lib" for name in _RUNTIME]
+    flags += [f"/alternatename:{alias}" for alias in _ALIASES]
+    return flags
+
+
+def _make_libraries(folder: Path, toolchain: Toolchain) -> None:
+    """MinGW's C runtime and import libraries, under the names that MSVC's have."""
+
     def locate(file: str) -> Path:
         return Path(toolchain.ask(toolchain.env["CC"], f"-print-file-name={file}"))
 
-    def make(folder: Path) -> None:
-        (folder / "msvc.c").write_text(_MSVC_SYMBOLS)
-        toolchain.ask(toolchain.env["CC"], "-c", folder / "msvc.c", "-o", folder / "msvc.o")
-        # In a library, so that a program and a DLL each take their own entry point.
-        objects = [folder / "msvc.o", locate("crt2.o"), locate("dllcrt2.o")]
-        toolchain.ask(toolchain.env["AR"], "rcsD", folder / "msvcrt.lib", *objects)
-        for library in (locate("libgcc.a"), *locate("libkernel32.a").parent.glob("lib*.a")):
-            if not (alias := folder / f"{library.stem.removeprefix('lib')}.lib").exists():
-                os.link(library, alias)
-
-    folder = made_once(codec.digest(["rust", _MSVC_SYMBOLS, toolchain.env["CC"]]), make)
-    return [
-        *("/lldmingw", "/Brepro", "/debug:none", f"/libpath:{folder}"),
-        *("msvcrt.lib", *(f"{name}.lib" for name in _RUNTIME)),
-        *(f"/alternatename:{alias}" for alias in _ALIASES),
-    ]
+    (folder / "msvc.c").write_text(_MSVC_SYMBOLS)
+    toolchain.ask(toolchain.env["CC"], "-c", folder / "msvc.c", "-o", folder / "msvc.o")
+    # In a library, so that a program and a DLL each take their own entry point.
+    objects = [folder / "msvc.o", locate("crt2.o"), locate("dllcrt2.o")]
+    toolchain.ask(toolchain.env["AR"], "rcsD", folder / "msvcrt.lib", *objects)
+    system_libraries = locate("libkernel32.a").parent.glob("lib*.a")
+    for library in (locate("libgcc.a"), *system_libraries):
+        alias = folder / f"{library.stem.removeprefix('lib')}.lib"
+        if not alias.exists():
+            os.link(library, alias)

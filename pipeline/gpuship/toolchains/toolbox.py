@@ -1,14 +1,15 @@
 """Hands out pinned tools from the user's cache, fetching each on first use."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuship.compat.systems import PORTS, SYSTEMS, System
 from gpuship.errors import ToolchainError
 from gpuship.host.files import cache_home, fresh_folder, locked
 from gpuship.host.machine import host_arch, host_os
 from gpuship.records import codec
-from gpuship.toolchains.catalog import CONDA_PLATFORMS
 from gpuship.toolchains.lock import Lock, Pin
 
 
@@ -22,9 +23,8 @@ class Prefix:
 
     @property
     def bin_folders(self) -> list[Path]:
-        if self.request.startswith("win-"):
-            return [self.path, self.path / "Library" / "bin", self.path / "Scripts", self.path / "bin"]
-        return [self.path / "bin"]
+        platform = self.request.partition(": ")[0]
+        return [self.path / folder for folder in _system_of_conda(platform).conda_program_folders]
 
     def version(self, package: str) -> str:
         return next(pin.version for pin in self.pins if pin.name == package)
@@ -43,29 +43,30 @@ class Toolbox:
         def install(folder: Path) -> None:
             from gpuship.toolchains import conda
 
-            conda.install(pins, platform, folder, " ".join(specs[:2]))
+            conda.install(pins, platform, folder, label=" ".join(specs[:2]))
 
         return Prefix(made_once(codec.digest([platform, pins]), install), request, pins)
 
     def solve(self, specs: Sequence[str], platform: str) -> tuple[str, tuple[Pin, ...]]:
+        """The entry in the lock for these packages, and its pins. Installs nothing."""
         self._refuse_if_system(" ".join(specs))
         request = f"{platform}: {', '.join(specs)}"
 
         def resolve() -> tuple[Pin, ...]:
             from gpuship.toolchains import conda
 
-            return conda.solve(specs, platform)
+            return conda.solve(specs, platform, _system_of_conda(platform).conda_virtual_packages)
 
         return request, self.lock.pins(request, resolve)
 
     def package(self, name: str, version: str, platform: str) -> Prefix:
-        """Unpacks a wheel, or a source package, from the Python package index."""
+        """Unpacks a wheel from the Python package index. `platform` is its platform tag."""
         request = f"{platform}: {name}=={version}"
 
         def resolve() -> tuple[Pin, ...]:
             from gpuship.toolchains import pypi
 
-            return pypi.resolve(name, version, platform)
+            return pypi.resolve_wheel(name, version, platform)
 
         def install(folder: Path) -> None:
             from gpuship.archives.unpack import unpack
@@ -84,20 +85,41 @@ class Toolbox:
             )
 
 
+def toolchains_folder() -> Path:
+    return cache_home() / "toolchains"
+
+
 def made_once(digest: str, make: Callable[[Path], None]) -> Path:
     """A folder in the user's cache. It is filled where it stays, since conda packages embed their location."""
-    folder = cache_home() / "toolchains" / digest[:12]
-    finished = folder.with_suffix(".done")
-    if not (finished.exists() and folder.is_dir()):
-        with locked(folder.with_suffix(".lock")):
-            if not (finished.exists() and folder.is_dir()):
-                finished.unlink(missing_ok=True)
-                make(fresh_folder(folder))
-                finished.touch()
+    folder = toolchains_folder() / digest[:12]
+    mark = folder.with_suffix(".done")
+
+    def is_made() -> bool:
+        return mark.exists() and folder.is_dir()
+
+    if is_made():
+        return folder
+    with locked(folder.with_suffix(".lock")):
+        if not is_made():  # by whoever held the lock before
+            mark.unlink(missing_ok=True)
+            make(fresh_folder(folder))
+            mark.touch()
     return folder
 
 
 def host_platform() -> str:
-    if (host_os(), host_arch()) not in CONDA_PLATFORMS:
+    """conda's name for this machine."""
+    port = PORTS.get((host_os(), host_arch()))
+    if port is None:
         raise ToolchainError(f"There are no toolchains for {host_os()} on {host_arch()}.", "Use Linux or Windows.")
-    return CONDA_PLATFORMS[host_os(), host_arch()]
+    return port.conda_platform
+
+
+def package_name(spec: str) -> str:
+    """Of a conda spec, such as go=1.24. `packaging` reads only pip's, and rattler stays in a process of its own."""
+    return re.split(r"[=<>!~ ]", spec)[0]
+
+
+def _system_of_conda(platform: str) -> System:
+    systems = {port.conda_platform: system for system in SYSTEMS.values() for port in system.ports}
+    return systems[platform]

@@ -3,40 +3,84 @@
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gpuship.compat.systems import Port, port_of
 from gpuship.errors import ToolchainError
 from gpuship.host import environment
+from gpuship.records.enums import StrEnum
 from gpuship.records.plan import Platform
+from gpuship.records.target import Compiler
 from gpuship.toolchains.toolbox import Prefix, Toolbox
 from gpuship.work import process
 
+Step = Callable[["Toolchain"], None]
 
-@dataclass(frozen=True)
+
+class Language(StrEnum):
+    """As CMake spells it. With FLAGS added, it is also the variable that holds the language's flags."""
+
+    C = "C"
+    CXX = "CXX"
+    CUDA = "CUDA"
+
+
+class Dialect(StrEnum):
+    """The flags that a compiler takes, and so how `build/launcher.py` rewrites its commands."""
+
+    GNU = "gnu"
+    MSVC = "msvc"
+    NVCC = "nvcc"
+    NVCC_WITH_MSVC = "nvcc-msvc"
+    CLANG_FOR_NVCC = "clang"
+
+
+def _no_source(endings: tuple[str, ...]) -> str:
+    return ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Request:
+    """What a part asks of its toolchain."""
+
     platform: Platform
-    tools: tuple[str, ...] = ()
-    libs: tuple[str, ...] = ()
-    uses_cmake: bool = True
-    cuda_libraries: tuple[str, ...] = ()  # families in the library table
+    tools: tuple[str, ...]
+    libs: tuple[str, ...]
+    # From its build system:
+    programs: tuple[str, ...]
+    last_steps: tuple[Step, ...]
+    # Where a toolkit looks for the names of its libraries, to fetch them unasked:
+    commands: tuple[tuple[str, ...], ...]
+    loads: tuple[str, ...]
+    read_source: Callable[[tuple[str, ...]], str] = _no_source  # the text of the files whose names end so
 
 
 @dataclass
 class Toolchain:
     request: Request
     toolbox: Toolbox
-    compiler: str = ""  # "gcc", "mingw", "nvcc", "msvc", "clang"
+    compiler: Compiler
+
+    # How it is run.
     path: list[Path] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=environment.for_builds)
     run_env: dict[str, str] = field(default_factory=dict)  # for `run` parts only
     cmake: dict[str, str] = field(default_factory=dict)
-    flags: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # for C, CXX, CUDA and LINK
-    dialects: dict[str, str] = field(default_factory=dict)  # language: how the launcher treats its compiler
-    roots: list[Path] = field(default_factory=list)  # where CMake may find headers and libraries
-    library_folders: list[Path] = field(default_factory=list)  # where the bundler looks, in order
+    flags: dict[Language, list[str]] = field(default_factory=lambda: defaultdict(list))
+    link_flags: list[str] = field(default_factory=list)
+    dialects: dict[Language, Dialect] = field(default_factory=dict)
     strip: Path | None = None
+
+    # Its libraries.
+    roots: list[Path] = field(default_factory=list)  # where a build may find headers and libraries
+    has_sysroot: bool = False  # its C library is among the roots, so a build should look nowhere else
+    library_folders: list[Path] = field(default_factory=list)  # where the bundler looks, in order
+    toolkit_libs: list[str] = field(default_factory=list)  # those of the part's `libs` that the toolkit brought
+    lib_constraints: list[str] = field(default_factory=list)  # packages that the other `libs` must agree with
+
+    # What tells it from another.
     versions: dict[str, str] = field(default_factory=dict)
     requests: list[str] = field(default_factory=list)  # its entries in the lock
     system_files: list[str] = field(default_factory=list)  # what identifies the tools that no lock pins
@@ -46,34 +90,63 @@ class Toolchain:
         return self.request.platform
 
     @property
+    def port(self) -> Port:
+        return port_of(self.platform.os, self.platform.arch)
+
+    @property
     def search_path(self) -> str:
         return os.pathsep.join([*map(str, self.path), self.env.get("PATH", "")])
 
+    @property
+    def flag_variables(self) -> dict[str, str]:
+        variables = {f"{language}FLAGS": joined_flags(self.flags[language]) for language in Language}
+        return variables | {"LDFLAGS": joined_flags(self.link_flags)}
+
+    def add_c_and_cxx_flag(self, flag: str) -> None:
+        self.flags[Language.C].append(flag)
+        self.flags[Language.CXX].append(flag)
+
     def fetch(self, specs: Sequence[str], platform: str | None = None, *, on_path: bool = True) -> Prefix:
+        """Packages for a named `platform` are the target's, and never go on PATH."""
         prefix = self.toolbox.conda(specs, platform)
         self.requests.append(prefix.request)
-        self.path += prefix.bin_folders if on_path and platform is None else []
+        if on_path and platform is None:
+            self.path += prefix.bin_folders
         return prefix
 
     def find(self, name: str) -> Path | None:
         found = shutil.which(name, path=self.search_path)
-        if found and self.platform.system:
+        if found is None:
+            return None
+        if self.platform.system:
             self.identify(Path(found))
-        return Path(found) if found else None
+        return Path(found)
 
     def program(self, name: str, remedy: str = "Install it, or remove `toolchains: system`.") -> Path:
-        if (found := self.find(name)) is None:
+        found = self.find(name)
+        if found is None:
             raise ToolchainError(f"{name} is not on PATH.", remedy)
         return found
 
     def identify(self, file: Path) -> None:
+        """Makes a change to a tool that no lock pins count as a change of the toolchain."""
         status = file.stat()
         self.system_files.append(f"{file.resolve()} {status.st_size} {status.st_mtime_ns}")
 
     def ask(self, *command: str | Path) -> str:
         """Runs one of the tools, which must succeed."""
         result = process.run(command, env=self.env | {"PATH": self.search_path})
-        if result.status:
+        if result.status != 0:
             words = " ".join(map(str, command))
             raise ToolchainError(f"`{words}` failed:\n{result.output.strip()}", "Check that it is installed whole.")
         return result.output.strip()
+
+
+def joined_flags(flags: Sequence[str]) -> str:
+    return " ".join(map(_quoted, flags))
+
+
+def _quoted(flag: str) -> str:
+    if " " in flag:
+        return f'"{flag}"'
+    return flag

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from gpuship.records import codec
+from gpuship.records.machine import Os
 from gpuship.toolchains.toolbox import made_once
 from gpuship.toolchains.toolchain import Toolchain
 
@@ -22,7 +23,7 @@ def add(toolchain: Toolchain) -> None:
     sdk = made_once(digest, lambda folder: _make_sdk(folder, include, toolchain))
     toolchain.versions["vulkan"] = prefix.version("libvulkan-headers")
     toolchain.env |= {"VULKAN_SDK": str(sdk), "GLSLC": str(toolchain.program("glslc"))}
-    library = next((sdk / "lib").glob("libvulkan*[oa]"))
+    library = next((sdk / "lib").glob("libvulkan*[oa]"))  # libvulkan.so, or libvulkan-1.dll.a
     toolchain.cmake |= {"Vulkan_INCLUDE_DIR": (sdk / "include").as_posix(), "Vulkan_LIBRARY": library.as_posix()}
     toolchain.roots.append(sdk)
     toolchain.run_env |= {"CPATH": str(sdk / "include"), "LIBRARY_PATH": str(sdk / "lib")}
@@ -35,7 +36,7 @@ def _make_sdk(sdk: Path, include: Path, toolchain: Toolchain) -> None:
     (sdk / "stub.c").write_text("".join(f"void {name}(void) {{}}\n" for name in dict.fromkeys(names)))
     (sdk / "lib").mkdir()
     outputs = {
-        "linux": ["-o", f"{sdk}/lib/libvulkan.so", "-Wl,-soname,libvulkan.so.1"],
-        "windows": ["-o", f"{sdk}/vulkan-1.dll", f"-Wl,--out-implib,{sdk}/lib/libvulkan-1.dll.a"],
+        Os.LINUX: ["-o", f"{sdk}/lib/libvulkan.so", "-Wl,-soname,libvulkan.so.1"],
+        Os.WINDOWS: ["-o", f"{sdk}/vulkan-1.dll", f"-Wl,--out-implib,{sdk}/lib/libvulkan-1.dll.a"],
     }
     toolchain.ask(toolchain.env["CC"], "-shared", "-fPIC", sdk / "stub.c", *outputs[toolchain.platform.os])

@@ -1,0 +1,13 @@
+"""Every build system, and which one builds a part."""
+
+from gpuship.build.cmake import CMake
+from gpuship.build.commands import Commands
+from gpuship.build.system import BuildSystem
+from gpuship.records.plan import Recipe
+
+# The first that claims a part builds it. CMake claims any, so it stays last.
+_BUILD_SYSTEMS: tuple[BuildSystem, ...] = (Commands(), CMake())
+
+
+def build_system_for(recipe: Recipe) -> BuildSystem:
+    return next(system for system in _BUILD_SYSTEMS if system.claims(recipe))
