@@ -1,12 +1,20 @@
 """Every failure that gpuship reports. Each names its cause and carries the remedy."""
 
 import errno
+from enum import IntEnum
+
+
+class ExitStatus(IntEnum):
+    DONE = 0
+    FAULT = 1  # in the release, the store or the checked files
+    UNUSABLE = 2  # the call, the config or the input
+    INTERRUPTED = 130
 
 
 class GpushipError(Exception):
-    """Base of all failures. `exit_status` is 1 for a faulty release and 2 for unusable input."""
+    """Base of all failures."""
 
-    exit_status = 1
+    exit_status: int = ExitStatus.FAULT
 
     def __init__(self, message: str, remedy: str = "") -> None:
         super().__init__(message, remedy)
@@ -20,7 +28,7 @@ class GpushipError(Exception):
 class InputError(GpushipError):
     """The call, or a file given to it, cannot be used."""
 
-    exit_status = 2
+    exit_status = ExitStatus.UNUSABLE
 
 
 class ConfigError(InputError):
@@ -64,7 +72,11 @@ class BundleError(GpushipError):
 
 
 class SmokeError(GpushipError):
-    """Tests or images could not be set up."""
+    """Tests could not be set up."""
+
+
+class ImageError(GpushipError):
+    """An image could not be built or pushed."""
 
 
 class StoreAccessError(InputError):
@@ -84,6 +96,9 @@ class ReleaseError(GpushipError):
 
 
 def from_os_error(error: OSError) -> GpushipError:
-    is_full = error.errno in (errno.ENOSPC, errno.EFBIG)
-    remedy = "Free some disk space, and run this again." if is_full else "Check the path and its permissions."
-    return GpushipError(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.", remedy)
+    cause = error.strerror or str(error)
+    if error.filename:
+        cause += f": {error.filename}"
+    if error.errno in (errno.ENOSPC, errno.EFBIG):
+        return GpushipError(f"{cause}.", "Free some disk space, and run this again.")
+    return GpushipError(f"{cause}.", "Check the path and its permissions.")

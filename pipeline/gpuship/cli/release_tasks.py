@@ -6,221 +6,157 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuship.cli import actions
-from gpuship.cli.command import Reply, command, error_json, whole_number
+from gpuship.cli import actions, flags
+from gpuship.cli.command import Reply, command, error_json
+from gpuship.cli.flags import Given
 from gpuship.cli.terminal import Terminal
 from gpuship.compat.tables import nearest
-from gpuship.errors import GpushipError, InputError, ReleaseError
+from gpuship.errors import ExitStatus, InputError
 from gpuship.events import Stage
 
 if TYPE_CHECKING:
-    from gpuship.publish.publisher import Published
-    from gpuship.records.plan import Plan
-    from gpuship.release.outcome import Outcome
+    from gpuship.records.plan import PartBuild, Plan
+    from gpuship.release.conclusion import Conclusion
     from gpuship.release.run import Run
 
-Text = str | None
-CONFIG = "matrix.yaml"
+
+@command(*flags.OF_A_PLAN, flags.GITHUB)
+def plan(terminal: Terminal, given: Given) -> Reply:
+    """Show the targets and part builds of the config."""
+    from gpuship.cli import reports
+
+    plan = load_plan(given)
+    if given[flags.GITHUB]:
+        from gpuship.release.github import job_matrices
+
+        matrices = job_matrices(plan)
+        actions.set_outputs(matrices)
+        terminal.json = True
+        return Reply(matrices)
+    return Reply(reports.plan_json(plan), lambda: reports.show_plan(terminal, plan))
 
 
-def load_plan(config: str, target: Sequence[str] = (), version: Text = None, to: Text = None) -> "Plan":
+@command(*flags.OF_A_RUN, flags.PART)
+def build(terminal: Terminal, given: Given) -> Reply:
+    """Build every part."""
+    return _make_parts(terminal, load_plan(given), given, Stage.BUILD)
+
+
+@command(*flags.OF_A_RUN, flags.PART, flags.SAVE)
+def bundle(terminal: Terminal, given: Given) -> Reply:
+    """Write each part's packs, with the libraries that a bare machine lacks."""
+    from gpuship.release import handover
+
+    plan = load_plan(given)
+    reply = _make_parts(terminal, plan, given, Stage.BUNDLE)
+    file = given[flags.SAVE]
+    if file and reply.status == ExitStatus.DONE:
+        chosen = _chosen_parts(plan, given)
+        handover.save_packs(plan, chosen or plan.parts, Path(file), with_data=not chosen)
+    return reply
+
+
+@command(*flags.OF_A_RUN, flags.LOAD)
+def audit(terminal: Terminal, given: Given) -> Reply:
+    """Prove each target's promise from its packs."""
+    return _run_stages(terminal, load_plan(given), given, (Stage.BUNDLE, Stage.AUDIT))
+
+
+@command(*flags.OF_A_RUN, flags.LOAD, flags.SAVE, flags.ALLOW_NOT_RUN)
+def smoke(terminal: Terminal, given: Given) -> Reply:
+    """Run the tests on the unpacked packs, and record the evidence."""
+    from gpuship.release import handover
+    from gpuship.release.testing import run_tests
+
+    plan = load_plan(given)
+    with running(plan, given) as run:
+        conclusion = run_tests(run, allow_not_run=given[flags.ALLOW_NOT_RUN])
+    if file := given[flags.SAVE]:
+        handover.save_results(plan, Path(file))
+    return _reply(terminal, plan, conclusion)
+
+
+@command(*flags.OF_A_RUN, flags.LOAD, flags.PARTIAL, flags.DRY_RUN)
+def release(terminal: Terminal, given: Given) -> Reply:
+    """Build, bundle, audit and smoke-test every target, and publish if all of that held."""
+    from gpuship.release import publishing
+
+    plan = load_plan(given)
+    publishing.check_publishable(plan, partial=given[flags.PARTIAL], dry_run=given[flags.DRY_RUN])
+    with running(plan, given) as run:
+        conclusion = publishing.release(run, dry_run=given[flags.DRY_RUN])
+    return _reply(terminal, plan, conclusion)
+
+
+publish = replace(
+    release, name="publish", summary="Publish what has been built and tested, doing first whatever of that is missing."
+)
+
+
+def load_plan(given: Given) -> "Plan":
     from gpuship.matrix.planner import make_plan
 
-    return make_plan(Path(config), version=version, targets=target, to=to)
+    config = Path(given[flags.CONFIG])
+    return make_plan(config, version=given[flags.VERSION], targets=given[flags.TARGET], to=given[flags.TO])
 
 
 @contextmanager
-def running(made: "Plan", jobs: Text, load: Sequence[str] = ()) -> Iterator["Run"]:
+def running(plan: "Plan", given: Given) -> Iterator["Run"]:
     """A run as --jobs and --load ask for it."""
     from gpuship.release import handover
     from gpuship.release.run import open_run
 
-    with open_run(made, jobs=whole_number("--jobs", jobs, 1), may_build=not load) as run:
-        handover.load(made, map(Path, load))
+    loaded = [Path(path) for path in given[flags.LOAD]]
+    with open_run(plan, jobs=given[flags.JOBS], may_build=not loaded) as run:
+        handover.load(plan, loaded)
         yield run
 
 
-@command
-def plan(
-    terminal: Terminal,
-    config: str = CONFIG,
-    target: Sequence[str] = (),
-    version: Text = None,
-    to: Text = None,
-    json: bool = False,
-    github: bool = False,
-) -> Reply:
-    """Show the targets and part builds of the config."""
+def _run_stages(terminal: Terminal, plan: "Plan", given: Given, stages: Sequence[Stage]) -> Reply:
+    from gpuship.release.conclusion import Conclusion
+
+    with running(plan, given) as run:
+        outcomes = run.through(stages)
+    return _reply(terminal, plan, Conclusion(outcomes))
+
+
+def _make_parts(terminal: Terminal, plan: "Plan", given: Given, stage: Stage) -> Reply:
+    chosen = _chosen_parts(plan, given)
+    if not chosen:
+        return _run_stages(terminal, plan, given, (stage,))
+    with running(plan, given) as run:
+        errors = run.only_parts(chosen, stage)
+    for error in errors:
+        terminal.error(error)
+    document = {"parts": given[flags.PART], "errors": [error_json(error) for error in errors]}
+    return Reply(document, status=max((error.exit_status for error in errors), default=ExitStatus.DONE))
+
+
+def _chosen_parts(plan: "Plan", given: Given) -> list["PartBuild"]:
+    known = {part.id: part for part in plan.parts}
+    for id in given[flags.PART]:
+        if id not in known:
+            raise InputError(f"--part {id} is not a part build of {plan.config}.", nearest(id, known))
+    return [known[id] for id in given[flags.PART]]
+
+
+def _reply(terminal: Terminal, plan: "Plan", conclusion: "Conclusion") -> Reply:
     from gpuship.cli import reports
 
-    made = load_plan(config, target, version, to)
-    if not github:
-        return Reply(reports.plan_json(made), lambda: reports.show_plan(terminal, made))
-    from gpuship.release.github import job_matrices
-
-    matrices = job_matrices(made)
-    actions.set_outputs(matrices)
-    terminal.json = True
-    return Reply(matrices, lambda: None)
-
-
-@command
-def build(
-    terminal: Terminal,
-    config: str = CONFIG,
-    target: Sequence[str] = (),
-    version: Text = None,
-    to: Text = None,
-    json: bool = False,
-    explain: bool = False,
-    jobs: Text = None,
-    part: Sequence[str] = (),
-) -> Reply:
-    """Build every part."""
-    return _make_parts(terminal, load_plan(config, target, version, to), Stage.BUILD, part, jobs, None)
-
-
-@command
-def bundle(
-    terminal: Terminal,
-    config: str = CONFIG,
-    target: Sequence[str] = (),
-    version: Text = None,
-    to: Text = None,
-    json: bool = False,
-    explain: bool = False,
-    jobs: Text = None,
-    part: Sequence[str] = (),
-    save: Text = None,
-) -> Reply:
-    """Write each part's packs, with the libraries that a bare machine lacks."""
-    return _make_parts(terminal, load_plan(config, target, version, to), Stage.BUNDLE, part, jobs, save)
-
-
-@command
-def audit(
-    terminal: Terminal,
-    config: str = CONFIG,
-    target: Sequence[str] = (),
-    version: Text = None,
-    to: Text = None,
-    json: bool = False,
-    explain: bool = False,
-    jobs: Text = None,
-    load: Sequence[str] = (),
-) -> Reply:
-    """Prove each target's promise from its packs."""
-    made = load_plan(config, target, version, to)
-    return _reply(terminal, made, _outcomes(made, (Stage.BUNDLE, Stage.AUDIT), jobs, load))
-
-
-@command
-def smoke(
-    terminal: Terminal,
-    config: str = CONFIG,
-    target: Sequence[str] = (),
-    version: Text = None,
-    to: Text = None,
-    json: bool = False,
-    explain: bool = False,
-    jobs: Text = None,
-    load: Sequence[str] = (),
-    save: Text = None,
-    allow_not_run: bool = False,
-) -> Reply:
-    """Run the tests on the unpacked packs, and record the evidence."""
-    from gpuship.release import handover
-
-    made = load_plan(config, target, version, to)
-    outcomes = _outcomes(made, (Stage.BUNDLE, Stage.SMOKE), jobs, load)
-    if save:
-        handover.save_results(made, Path(save))
-    ran = any(each.passed and not each.automatic for outcome in outcomes for each in outcome.evidence or ())
-    idle = ReleaseError(
-        "No test ran at all.", "Add `smoke` tests, and see `gpuship doctor` for what this machine lacks."
-    )
-    is_idle = not ran and not allow_not_run and all(outcome.ok for outcome in outcomes)
-    return _reply(terminal, made, outcomes, error=idle if is_idle else None)
-
-
-@command
-def release(
-    terminal: Terminal,
-    config: str = CONFIG,
-    target: Sequence[str] = (),
-    version: Text = None,
-    to: Text = None,
-    json: bool = False,
-    explain: bool = False,
-    jobs: Text = None,
-    load: Sequence[str] = (),
-    partial: bool = False,
-    dry_run: bool = False,
-) -> Reply:
-    """Build, bundle, audit and smoke-test every target, and publish if all of that held."""
-    from gpuship.release.publishing import check_publishable, publish_outcomes
-
-    made = load_plan(config, target, version, to)
-    check_publishable(made, partial=partial, dry_run=dry_run)
-    with running(made, jobs, load) as run:
-        outcomes = run.through((Stage.BUNDLE, Stage.AUDIT, Stage.SMOKE))
-        if not all(outcome.ok for outcome in outcomes):
-            return _reply(terminal, made, outcomes, error=ReleaseError("Nothing was published."))
-        try:
-            return _reply(terminal, made, outcomes, publish_outcomes(made, outcomes, dry_run=dry_run))
-        except GpushipError as error:
-            return _reply(terminal, made, outcomes, error=error)
-
-
-def _outcomes(made: "Plan", stages: Sequence[Stage], jobs: Text, load: Sequence[str]) -> list["Outcome"]:
-    with running(made, jobs, load) as run:
-        return run.through(stages)
-
-
-def _make_parts(terminal: Terminal, made: "Plan", stage: Stage, ids: Sequence[str], jobs: Text, save: Text) -> Reply:
-    from gpuship.release import handover
-
-    known = {part.id: part for part in made.parts}
-    for id in (id for id in ids if id not in known):
-        raise InputError(f"--part {id} is not a part build of {made.config}.", nearest(id, known))
-    parts = [known[id] for id in ids] or list(made.parts)
-    if ids:
-        with running(made, jobs) as run:
-            errors = run.only_parts(parts, stage)
-        for error in errors:
-            terminal.error(error)
-        status = max((error.exit_status for error in errors), default=0)
-        reply = Reply({"parts": ids, "errors": [error_json(error) for error in errors]}, lambda: None, status)
-    else:
-        reply = _reply(terminal, made, _outcomes(made, (stage,), jobs, ()))
-    if save and not reply.status:
-        handover.save_packs(made, parts, Path(save), with_data=not ids)
-    return reply
-
-
-def _reply(
-    terminal: Terminal,
-    made: "Plan",
-    outcomes: list["Outcome"],
-    published: "Published | None" = None,
-    error: GpushipError | None = None,
-) -> Reply:
-    from gpuship.cli import reports
+    reports.show_problems(terminal, conclusion.outcomes)
+    reports.summarise(plan, conclusion.outcomes)
+    document = reports.run_json(plan, conclusion.outcomes, conclusion.published)
+    if conclusion.error:
+        document["error"] = error_json(conclusion.error)
+        if terminal.json:
+            terminal.error(conclusion.error)
 
     def show() -> None:
-        reports.show_run(terminal, outcomes, published)
-        if error:
-            terminal.error(error)
+        reports.show_run(terminal, conclusion.outcomes, conclusion.published)
+        if conclusion.error:
+            terminal.error(conclusion.error)
 
-    reports.show_problems(terminal, outcomes)
-    reports.summarise(made, outcomes)
-    if error and terminal.json:
-        terminal.error(error)
-    errors = [*(each for outcome in outcomes for each in outcome.errors), *([error] if error else [])]
-    status = max([int(not all(outcome.ok for outcome in outcomes)), *(each.exit_status for each in errors)])
-    document = reports.run_json(made, outcomes, published) | ({"error": error_json(error)} if error else {})
-    return Reply(document, show, status)
+    return Reply(document, show, conclusion.exit_status)
 
 
-_PUBLISH = "Publish what has been built and tested, doing first whatever of that is missing."
-TASKS = (release, plan, build, bundle, audit, smoke, replace(release, name="publish", summary=_PUBLISH))
+TASKS = (release, plan, build, bundle, audit, smoke, publish)

@@ -5,52 +5,69 @@ import sys
 from pathlib import Path
 
 from gpuship import events
-from gpuship.errors import GpushipError
+from gpuship.cli import flags
+from gpuship.errors import ExitStatus, GpushipError, InputError
 from gpuship.installer.install import install
 from gpuship.records import codec
 from gpuship.records.installed import Installed
 from gpuship.records.text import human_size
 
-
-def summary(installed: Installed) -> str:
-    what = f"{installed.name} {installed.version} ({installed.target})"
-    ending = (
-        f"Installed {what} in {installed.path}" if installed.changed else f"{what} is up to date in {installed.path}"
-    )
-    return f"{installed.reason}\n{ending}"
+_FLAGS = (*flags.OF_INSTALL, flags.JSON)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="install.pyz", description="Installs the best build for this machine.")
-    parser.add_argument("--from", dest="source", required=True, metavar="STORE/NAME", help="a URL or a folder")
-    parser.add_argument("--into", required=True, type=Path, metavar="DIR")
-    parser.add_argument("--version")
-    parser.add_argument("--channel", help="default: latest")
-    parser.add_argument("--machine", default="this", metavar="SPEC")
-    parser.add_argument("--require-gpu", action="store_true", help="fail rather than install the CPU build")
-    parser.add_argument("--key", help="a minisign public key, or its file; needs the package cryptography")
-    parser.add_argument("--json", action="store_true")
-    given = parser.parse_args(sys.argv[2:] if sys.argv[1:2] == ["install"] else sys.argv[1:])
+    given = _parse(sys.argv[1:])
     try:
         with events.listening(_show):
-            installed = install(
-                given.source,
-                given.into,
-                given.version,
-                given.channel,
-                given.machine,
-                given.key,
-                require_gpu=given.require_gpu,
-            )
+            installed = install_as(given)
     except GpushipError as error:
         print(f"error: {error}", file=sys.stderr)
-        if given.json:
-            print(codec.dumps({"error": {"message": error.message, "remedy": error.remedy}}).decode(), end="")
+        if given[flags.JSON]:
+            _print_json({"error": {"message": error.message, "remedy": error.remedy}})
         sys.exit(error.exit_status)
     except KeyboardInterrupt:
-        sys.exit(130)
-    text = codec.dumps(installed).decode().strip() if given.json else summary(installed)
-    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+        sys.exit(ExitStatus.INTERRUPTED)
+    if given[flags.JSON]:
+        _print_json(installed)
+    else:
+        _print_in_any_encoding(summary(installed))
+
+
+def install_as(given: flags.Given) -> Installed:
+    """Also the body of `gpuship install`."""
+    source = given[flags.FROM]
+    into = given[flags.INTO]
+    if source is None or into is None:
+        raise InputError("Both --from and --into are needed.", "Run `gpuship install --from STORE/NAME --into DIR`.")
+    return install(
+        source,
+        Path(into),
+        given[flags.VERSION],
+        given[flags.CHANNEL],
+        given[flags.MACHINE],
+        given[flags.KEY],
+        require_gpu=given[flags.REQUIRE_GPU],
+    )
+
+
+def summary(installed: Installed) -> str:
+    what = f"{installed.name} {installed.version} ({installed.target})"
+    if installed.changed:
+        return f"{installed.reason}\nInstalled {what} in {installed.path}"
+    return f"{installed.reason}\n{what} is up to date in {installed.path}"
+
+
+def _parse(words: list[str]) -> flags.Given:
+    parser = argparse.ArgumentParser(
+        prog="install.pyz",
+        description="Installs the best build for this machine.",
+        epilog="Only --key needs a package: cryptography.",
+    )
+    for flag in _FLAGS:
+        flag.add_to(parser, required=flag in (flags.FROM, flags.INTO))
+    if words[:1] == ["install"]:  # as it is written after `gpuship`
+        words = words[1:]
+    return flags.Given(_FLAGS, vars(parser.parse_args(words)))
 
 
 def _show(event: events.Event) -> None:
@@ -58,3 +75,12 @@ def _show(event: events.Event) -> None:
         print(event.text, file=sys.stderr)
     elif isinstance(event, events.Progress) and event.closed:
         print(f"{event.label}: {human_size(event.done)}", file=sys.stderr)
+
+
+def _print_json(document: object) -> None:
+    print(codec.dumps(document).decode(), end="")
+
+
+def _print_in_any_encoding(text: str) -> None:
+    encoding = sys.stdout.encoding
+    print(text.encode(encoding, "backslashreplace").decode(encoding))

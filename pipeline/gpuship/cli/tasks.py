@@ -1,16 +1,20 @@
 """The commands as an invoke collection."""
 
-import inspect
 import sys
+from inspect import Parameter, Signature
 from typing import Any
 
 from invoke.collection import Collection
 from invoke.context import Context
 from invoke.tasks import Task
 
-from gpuship.cli.command import FLAGS, Command, flag_name
+from gpuship.cli.command import Command
 from gpuship.cli.commands import COMMANDS
+from gpuship.cli.flags import Flag, Kind
 from gpuship.cli.program import parser_for
+
+# invoke takes a flag's kind from its parameter's default.
+_DEFAULTS = {Kind.SWITCH: False, Kind.VALUE: None, Kind.REPEATABLE: None, Kind.POSITIONAL: Parameter.empty}
 
 
 def collection() -> Collection:
@@ -18,22 +22,34 @@ def collection() -> Collection:
 
 
 def _task(command: Command) -> Task[Any]:
-    repeatable = [name for name, each in command.flags.items() if each.default == ()]
+    def body(context: Context, **parsed: Any) -> None:
+        _run(command, parsed)
 
-    def body(context: Context, **given: Any) -> None:
-        # invoke hands --help to a task as the value that it was waiting for, and drops a last flag that has none.
-        if any(value in ("--help", "-h", ["--help"]) for value in given.values()):
-            parser_for(command).print_help()
-            return
-        given |= {name: [""] for name in repeatable if sys.argv[-1] == flag_name(name)}
-        if status := command.run(given):
-            sys.exit(status)
+    context = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD)
+    body.__signature__ = Signature([context, *map(_parameter, command.flags)])  # type: ignore[attr-defined]
+    body.__name__ = command.name
+    body.__doc__ = command.summary
+    return Task(
+        body,
+        positional=[flag.identifier for flag in command.flags if flag.kind is Kind.POSITIONAL],
+        iterable=[flag.identifier for flag in command.flags if flag.kind is Kind.REPEATABLE],
+        help={flag.name: flag.help for flag in command.flags},
+        auto_shortflags=False,
+    )
 
-    # invoke takes a flag's type from its default, and would split each value of a tuple into letters.
-    flags = [each.replace(default=None) if name in repeatable else each for name, each in command.flags.items()]
-    first = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    body.__signature__ = inspect.Signature([first, *flags])  # type: ignore[attr-defined]
-    body.__name__, body.__doc__ = command.name, command.summary
-    help = {flag_name(name).removeprefix("--"): FLAGS[name] for name in command.flags}
-    positional = [name for name, each in command.flags.items() if each.default is inspect.Parameter.empty]
-    return Task(body, positional=positional, iterable=repeatable, help=help, auto_shortflags=False)
+
+def _parameter(flag: Flag[Any]) -> Parameter:
+    return Parameter(flag.identifier, Parameter.POSITIONAL_OR_KEYWORD, default=_DEFAULTS[flag.kind])
+
+
+def _run(command: Command, parsed: dict[str, Any]) -> None:
+    # invoke hands --help to a task as the value that it was waiting for.
+    if any(value in ("--help", "-h", ["--help"]) for value in parsed.values()):
+        parser_for(command).print_help()
+        return
+    # It drops a repeatable flag that ends the line with no value. An empty one makes the command refuse it.
+    for flag in command.flags:
+        if flag.kind is Kind.REPEATABLE and sys.argv[-1] == str(flag):
+            parsed[flag.identifier] = [""]
+    if status := command.run(parsed):
+        sys.exit(status)

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from gpuship.publish.page import download_page
@@ -9,18 +10,25 @@ from gpuship.records import signature
 from gpuship.records.manifest import Manifest
 
 INSTALLER = "install.pyz"
+CHECKSUMS = "SHA256SUMS"
+PAGE = "index.html"
 SIGNATURE = "manifest.json.minisig"
-_INSTALLER_ROOMS = ("installer", "host", "archives", "compat", "records")
+_PACKAGE = Path(__file__).parent.parent
+_INSTALLER_PACKAGES = ("installer", "host", "archives", "compat", "records")
+_INSTALLER_MODULES = ("cli/standalone.py", "cli/flags.py")
 _MAIN = "from gpuship.cli.standalone import main\n\nmain()\n"
+_MADE_ON_UNIX = 3  # a zip entry's `create_system`, which would otherwise follow the publisher's OS
 
 
 def side_files(manifest: Manifest, data: bytes, url: str | None, secret_key: bytes | None) -> dict[str, bytes | None]:
     """By name in the version's folder. None for one that must not be there."""
-    comment = f"{manifest.name} {manifest.version}"
+    signed = None
+    if secret_key is not None:
+        signed = signature.sign(data, secret_key, f"{manifest.name} {manifest.version}")
     return {
-        "SHA256SUMS": checksums(manifest),
-        "index.html": download_page(manifest, url, signed=secret_key is not None).encode(),
-        SIGNATURE: secret_key and signature.sign(data, secret_key, comment),
+        CHECKSUMS: checksums(manifest),
+        PAGE: download_page(manifest, url, signed=signed is not None).encode(),
+        SIGNATURE: signed,
     }
 
 
@@ -30,16 +38,22 @@ def checksums(manifest: Manifest) -> bytes:
 
 
 def installer_zipapp() -> bytes:
-    package = Path(__file__).parent.parent
-    files = [*package.glob("*.py"), package / "cli" / "standalone.py"]
-    files += [
-        path for room in _INSTALLER_ROOMS for path in (package / room).rglob("*") if path.suffix in (".py", ".json")
-    ]
-    contents = {f"gpuship/{path.relative_to(package).as_posix()}": path.read_text("utf-8") for path in files}
+    contents = {"__main__.py": _MAIN, "gpuship/cli/__init__.py": ""}
+    for path in _installer_files():
+        contents[f"gpuship/{path.relative_to(_PACKAGE).as_posix()}"] = path.read_text("utf-8")
     output = io.BytesIO()
     with zipfile.ZipFile(output, "w") as archive:
-        for name, text in sorted((contents | {"gpuship/cli/__init__.py": "", "__main__.py": _MAIN}).items()):
+        for name, text in sorted(contents.items()):
             info = zipfile.ZipInfo(name)
-            info.create_system = 3
+            info.create_system = _MADE_ON_UNIX
             archive.writestr(info, text, zipfile.ZIP_DEFLATED)
     return output.getvalue()
+
+
+def _installer_files() -> Iterator[Path]:
+    yield from _PACKAGE.glob("*.py")
+    for module in _INSTALLER_MODULES:
+        yield _PACKAGE / module
+    for package in _INSTALLER_PACKAGES:
+        yield from (_PACKAGE / package).rglob("*.py")
+        yield from (_PACKAGE / package).rglob("*.json")

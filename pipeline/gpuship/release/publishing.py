@@ -1,20 +1,20 @@
-"""From a run's outcomes to a published version."""
+"""A release: every stage, and then a published version if all of them held."""
 
 from collections.abc import Sequence
 
-from gpuship import events
-from gpuship.archives.pack import listing
-from gpuship.errors import InputError
-from gpuship.host.files import fresh_folder, read_record, remove_tree, write_atomically
+from gpuship.errors import GpushipError, InputError, ReleaseError
+from gpuship.events import Stage
 from gpuship.host.secrets import read_secret
 from gpuship.matrix.version import source_commit
-from gpuship.publish.publisher import Published, archive_path, publish
-from gpuship.records import codec
+from gpuship.outputs.archive import ArchiveOutput
+from gpuship.outputs.base import Output
+from gpuship.publish.publisher import archive_path, publish
 from gpuship.records.manifest import FORMAT, Manifest
 from gpuship.records.plan import Plan
-from gpuship.records.target import Pack, pack_digests
+from gpuship.records.target import Pack
+from gpuship.release.conclusion import Conclusion, all_held
 from gpuship.release.outcome import Outcome
-from gpuship.work.packs import is_present, lay_out, write_pack
+from gpuship.release.run import Run
 
 
 def check_publishable(plan: Plan, *, partial: bool, dry_run: bool) -> None:
@@ -28,23 +28,24 @@ def check_publishable(plan: Plan, *, partial: bool, dry_run: bool) -> None:
         read_secret(plan.publish.key, plan.workspace.root)
 
 
-def publish_outcomes(plan: Plan, outcomes: Sequence[Outcome], *, dry_run: bool) -> Published:
-    targets = tuple(outcome.released(_archive(plan, outcome)) for outcome in outcomes)
-    manifest = Manifest(FORMAT, plan.name, plan.version, targets, source_commit(plan.workspace.root))
-    return publish(manifest, plan.publish, plan.workspace, dry_run=dry_run)
+def release(run: Run, *, dry_run: bool) -> Conclusion:
+    plan = run.plan
+    outcomes = run.through((Stage.BUNDLE, Stage.AUDIT, Stage.SMOKE))
+    if not all_held(outcomes):
+        return Conclusion(outcomes, error=ReleaseError("Nothing was published."))
+    try:
+        published = publish(_manifest(plan, outcomes), plan.publish, plan.workspace, dry_run=dry_run)
+    except GpushipError as error:
+        return Conclusion(outcomes, error=error)
+    return Conclusion(outcomes, published)
 
 
-def _archive(plan: Plan, outcome: Outcome) -> Pack | None:
-    name, target, workspace = outcome.planned.archive, outcome.planned.target, plan.workspace
-    if name is None:
-        return None
-    folder = workspace.build / "archives" / target.id
-    record = folder / f"{codec.digest([name, pack_digests(outcome.packs)])[:16]}.json"
-    archive = read_record(Pack, record)
-    if archive is None or not is_present(archive, workspace):
-        with events.step(events.Stage.ARCHIVE, target.id, "its packs or name changed"):
-            tree = lay_out(outcome.packs, workspace, fresh_folder(folder) / "tree")
-            archive = write_pack(listing(tree), name, target.os, workspace)
-        remove_tree(tree)
-        write_atomically(record, codec.dumps(archive))
-    return archive_path(plan.version, archive)
+def _manifest(plan: Plan, outcomes: Sequence[Outcome]) -> Manifest:
+    archives: Output[Pack] = ArchiveOutput(plan.workspace)
+    targets = []
+    for outcome in outcomes:
+        archive = None
+        if archives.applies_to(outcome.planned):
+            archive = archive_path(plan.version, archives.make(outcome.planned, outcome.packs))
+        targets.append(outcome.released(archive))
+    return Manifest(FORMAT, plan.name, plan.version, tuple(targets), source_commit(plan.workspace.root))
