@@ -4,7 +4,7 @@ import sys
 import pytest
 from hypothesis import settings
 
-from gpuship.host.machine import nvidia_gpus
+from gpuship.host.nvidia import nvidia_gpus
 
 pytest_plugins = ["kit.fixtures", "kit.servers"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
@@ -27,7 +27,7 @@ os.environ |= {
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not nvidia_gpus()[0]:
+    if item.get_closest_marker("gpu") and not nvidia_gpus():
         pytest.skip("needs an NVIDIA GPU")
     if item.get_closest_marker("windows") and sys.platform != "win32":
         pytest.skip("needs Windows itself")

@@ -11,7 +11,7 @@ import pytest
 
 from gpuship.archives.unpack import unpack
 from gpuship.binaries.read import read_binary
-from gpuship.host.machine import nvidia_gpus
+from gpuship.host.nvidia import nvidia_gpus
 from kit.gpu_cases import LINUX, bundled
 from kit.project import gpuship
 from kit.tools import run
@@ -31,7 +31,8 @@ def gpu_evidence(document):
 
 def test_both_cuda_targets_agree_with_the_cpu_and_beat_it(case):
     evidence = gpu_evidence(case("sound").json("smoke", *LINUX))
-    (gpu, *_), driver = nvidia_gpus()
+    gpu = nvidia_gpus()[0]
+    driver = gpu.driver
     assert [(each["kind"], each["passed"], each["gpu"], each["driver"]) for each in evidence] == [
         ("gpu", True, gpu.name, driver)
     ] * 4
@@ -59,7 +60,7 @@ def test_the_installer_chooses_for_this_gpu(case, tmp_path):
     project("promote", "1", "--to", tmp_path / "store")
     said = gpuship("install", "--from", tmp_path / "store/nearest", "--into", tmp_path / "app", "--require-gpu").stdout
     print(said)
-    assert nvidia_gpus()[0][0].name in said
+    assert nvidia_gpus()[0].name in said
     assert "using GPU" in run(tmp_path / "app/bin/nearest", "--check-gpu", "--require-gpu").stdout
 
 

@@ -49,7 +49,7 @@ def sound(releases, key=None):
 
 
 def latest(releases, channel="latest"):
-    return releases.product.channel(channel)[0]
+    return releases.product.channel(channel)
 
 
 def test_a_version_never_changes(releases):

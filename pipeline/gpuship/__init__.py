@@ -33,8 +33,9 @@ def install(
     """
     from gpuship.installer.install import install as run
 
-    public_key = None if key is None else os.fspath(key)
-    installed = run(os.fspath(source), Path(into), version, channel, machine, public_key, require_gpu=require_gpu)
+    if key is not None:
+        key = os.fspath(key)
+    installed = run(os.fspath(source), Path(into), version, channel, machine, key, require_gpu=require_gpu)
     if installed.fell_back:
         warnings.warn(f"{installed.name}: {installed.reason}", RuntimeWarning, stacklevel=2)
     return installed

@@ -86,13 +86,15 @@ class Ending:
 
 @contextmanager
 def step(stage: Stage, subject: str, why: str = "", skipped_by: type[Exception] | None = None) -> Iterator[Ending]:
-    """The step fails if the block raises, or says so through the Ending."""
+    """The step fails if the block raises, or says so through the Ending. `skipped_by` is an error for "not run"."""
     emit(Started(stage, subject, why))
     ending = Ending()
     try:
         yield ending
     except BaseException as error:
-        ending.ok = None if skipped_by and isinstance(error, skipped_by) else False
+        ending.ok = False
+        if skipped_by and isinstance(error, skipped_by):
+            ending.ok = None
         raise
     finally:
         emit(Finished(stage, subject, ending.ok))

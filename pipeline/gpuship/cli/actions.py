@@ -32,15 +32,22 @@ def annotate(severity: str, title: str, message: str) -> None:
 
 
 def set_outputs(outputs: Mapping[str, object]) -> None:
-    values = {name: value if isinstance(value, str) else json.dumps(value) for name, value in outputs.items()}
-    _append("GITHUB_OUTPUT", [f"{name}={value}" for name, value in values.items()])
+    lines = []
+    for name, value in outputs.items():
+        if not isinstance(value, str):
+            value = json.dumps(value)
+        lines.append(f"{name}={value}")
+    _append("GITHUB_OUTPUT", lines)
 
 
 def summarise(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    lines = ["| " + " | ".join(map(_markdown, row)) + " |" for row in (headers, *rows)]
-    _append(
-        "GITHUB_STEP_SUMMARY", [f"### {_markdown(title)}", "", lines[0], "|" + " --- |" * len(headers), *lines[1:], ""]
-    )
+    rule = ["---"] * len(headers)
+    table = [_table_row(row) for row in (headers, rule, *rows)]
+    _append("GITHUB_STEP_SUMMARY", [f"### {_markdown(title)}", "", *table, ""])
+
+
+def _table_row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(map(_markdown, cells))} |"
 
 
 def _append(variable: str, lines: Sequence[str]) -> None:

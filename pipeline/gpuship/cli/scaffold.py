@@ -10,6 +10,9 @@ from gpuship.matrix.survey import CUDA, survey
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _FROM_VARIABLE = "${{ vars.GPUSHIP }}"
+_NEXT_STEPS = (
+    "Next: `gpuship plan`, then `gpuship release --version 0.1.0`. Commit gpuship.lock; ignore build/ and dist/."
+)
 
 
 @dataclass(frozen=True)
@@ -20,31 +23,40 @@ class Scaffolded:
 
 
 def scaffold(config: Path) -> Scaffolded:
-    import jinja2
-
-    folder, requirement = config.absolute().parent, _requirement()
-    project = survey(folder)
-    template = jinja2.Template(_template("matrix.yaml"), trim_blocks=True, keep_trailing_newline=True)
+    folder = config.absolute().parent
+    requirement = _requirement()
     files = {
-        config.name: template.render(project=project, cuda=CUDA, os=host_os(), arch=host_arch()),
+        config.name: _config_for(folder),
         "tasks.py": _template("tasks.py"),
         "noxfile.py": _template("noxfile.py"),
         ".github/workflows/release.yml": workflow(requirement),
     }
-    kept = tuple(name for name in files if (folder / name).exists() or (folder / name).is_symlink())
-    for name in files.keys() - kept:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(files[name].encode())
-    advice = [
-        "Next: `gpuship plan`, then `gpuship release --version 0.1.0`. Commit gpuship.lock; ignore build/ and dist/."
-    ]
+    written = []
+    kept = []
+    for name, text in files.items():
+        path = folder / name
+        if path.exists() or path.is_symlink():
+            kept.append(name)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode())
+            written.append(name)
+    advice = [_NEXT_STEPS]
     if requirement == _FROM_VARIABLE:
         advice.append("On GitHub, set the variable GPUSHIP to what pip should install, such as git+https://…@COMMIT.")
-    return Scaffolded(tuple(name for name in files if name not in kept), kept, tuple(advice))
+    return Scaffolded(tuple(written), tuple(kept), tuple(advice))
 
 
 def workflow(requirement: str) -> str:
     return _template("release.yml").replace("GPUSHIP_REQUIREMENT", json.dumps(requirement))
+
+
+def _config_for(folder: Path) -> str:
+    import jinja2
+
+    template = jinja2.Template(_template("matrix.yaml"), trim_blocks=True, keep_trailing_newline=True)
+    config: str = template.render(project=survey(folder), cuda=CUDA, os=host_os(), arch=host_arch())
+    return config
 
 
 def _template(name: str) -> str:

@@ -40,10 +40,13 @@ class Screen:
         if self.is_terminal:
             self._styled_table(headers, rows)
             return
-        lines = [headers, *([plain(cell) for cell in row] for row in rows)]
+        lines = [headers]
+        for row in rows:
+            lines.append([plain(cell) for cell in row])
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
-            self.line(["  ".join(map(str.ljust, line, widths)).rstrip()])
+            padded = [text.ljust(width) for text, width in zip(line, widths, strict=True)]
+            self.line(["  ".join(padded).rstrip()])
 
     def _styled_table(self, headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
         from rich import box
@@ -66,4 +69,7 @@ def _defused(cell: Cell) -> Cell:
 
 
 def plain(cell: Cell) -> str:
-    return cell if isinstance(cell, str) else cell[0]
+    if isinstance(cell, str):
+        return cell
+    text, _ = cell
+    return text

@@ -15,7 +15,10 @@ def define_sessions(config: Path) -> None:
     except GpushipError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
-    cases = [nox.param(each.id, id=each.id, tags=[each.os, each.arch, each.toolkit]) for each in targets]
+    cases = []
+    for each in targets:
+        tags = [str(each.os), str(each.arch), each.toolkit]
+        cases.append(nox.param(each.id, id=each.id, tags=tags))
 
     @nox.session(venv_backend="none")
     @nox.parametrize("target", cases)

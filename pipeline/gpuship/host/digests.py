@@ -10,36 +10,40 @@ from pathlib import Path
 
 from gpuship.host.files import sha256_file, write_atomically
 
+Skip = Callable[[Path], bool]
+
 # A file this young can change again within one tick of its file system's clock.
 _SETTLED_NS = 2_000_000_000
 
 
-def walk(folder: Path, skip: Callable[[Path], bool] = lambda path: False) -> Iterator[tuple[str, Path]]:
+def _nothing(path: Path) -> bool:
+    return False
+
+
+def walk(folder: Path, skip: Skip = _nothing) -> Iterator[tuple[str, Path]]:
     """Every file and link, with its name relative to `folder`. Links to folders are not followed."""
     for parent, folders, files in os.walk(folder):
         here = Path(parent)
-        prefix = "" if here == folder else f"{here.relative_to(folder).as_posix()}/"
+        prefix = "".join(f"{step}/" for step in here.relative_to(folder).parts)
         folders[:] = [name for name in folders if not skip(here / name)]
-        for name in files + [name for name in folders if (here / name).is_symlink()]:
-            if not skip(path := here / name):
+        links_to_folders = [name for name in folders if (here / name).is_symlink()]
+        for name in files + links_to_folders:
+            path = here / name
+            if not skip(path):
                 yield prefix + name, path
 
 
-def file_digests(folder: Path, memo: Path, skip: Callable[[Path], bool] = lambda path: False) -> dict[str, str]:
+def file_digests(folder: Path, memo: Path, skip: Skip = _nothing) -> dict[str, str]:
     """The digest of each file's content. What a link leads to outside the folder counts as its content."""
-    known = json.loads(memo.read_bytes()) if memo.exists() else {}
-    settled, digests, remembered = time.time_ns() - _SETTLED_NS, {}, {}
+    remembered = _Memo(memo)
+    digests = {}
     for name, path in _with_outside_links(folder, skip, (folder.resolve(),)):
         status = path.lstat()
-        mark = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
         if stat.S_ISLNK(status.st_mode):
             digests[name] = hashlib.sha256(os.fsencode(path.readlink())).hexdigest()
         elif stat.S_ISREG(status.st_mode):
-            digests[name] = known[name][-1] if known.get(name, [])[:-1] == mark else sha256_file(path)
-            if max(status.st_mtime_ns, status.st_ctime_ns) < settled:
-                remembered[name] = [*mark, digests[name]]
-    if remembered != known:
-        write_atomically(memo, json.dumps(remembered).encode())
+            digests[name] = remembered.digest(name, path, status)
+    remembered.save()
     return digests
 
 
@@ -47,19 +51,65 @@ def tree_digest(folder: Path) -> str:
     """Covers names, contents, links and exec bits."""
     digest = hashlib.sha256()
     for name, path in sorted(walk(folder)):
-        content = path.readlink() if path.is_symlink() else (sha256_file(path), path.stat().st_mode & stat.S_IXUSR)
+        content: object
+        if path.is_symlink():
+            content = path.readlink()
+        else:
+            exec_bit = path.stat().st_mode & stat.S_IXUSR
+            content = (sha256_file(path), exec_bit)
         digest.update(repr((name, content)).encode())
     return digest.hexdigest()
 
 
-def _with_outside_links(
-    folder: Path, skip: Callable[[Path], bool], entered: tuple[Path, ...]
-) -> Iterator[tuple[str, Path]]:
+class _Memo:
+    """A file that holds, by name, each file's stamp and then its digest."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._settled_before = time.time_ns() - _SETTLED_NS
+        self._now: dict[str, list[int | str]] = {}
+        self._before = {}
+        if path.exists():
+            self._before = json.loads(path.read_bytes())
+
+    def digest(self, name: str, path: Path, status: os.stat_result) -> str:
+        stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+        digest = self._recall(name, stamp) or sha256_file(path)
+        if max(status.st_mtime_ns, status.st_ctime_ns) < self._settled_before:
+            self._now[name] = [*stamp, digest]
+        return digest
+
+    def save(self) -> None:
+        if self._now != self._before:
+            write_atomically(self._path, json.dumps(self._now).encode())
+
+    def _recall(self, name: str, stamp: list[int]) -> str | None:
+        if name in self._before:
+            *old_stamp, digest = self._before[name]
+            if old_stamp == stamp:
+                return str(digest)
+        return None
+
+
+def _with_outside_links(folder: Path, skip: Skip, entered: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
+    """`entered` holds the folders that are being walked, to which a link must not lead back."""
     for name, path in walk(folder, skip):
-        real = Path(os.path.realpath(path)) if path.is_symlink() else None
-        if not real or not real.exists() or any(real.is_relative_to(e) or e.is_relative_to(real) for e in entered):
+        outside = _outside_target(path, entered)
+        if outside is None:
             yield name, path
-        elif real.is_dir():
-            yield from ((f"{name}/{inner}", file) for inner, file in _with_outside_links(real, skip, (*entered, real)))
+        elif outside.is_dir():
+            for inner_name, inner_path in _with_outside_links(outside, skip, (*entered, outside)):
+                yield f"{name}/{inner_name}", inner_path
         else:
-            yield name, real
+            yield name, outside
+
+
+def _outside_target(path: Path, entered: tuple[Path, ...]) -> Path | None:
+    """What a link leads to, if that exists and lies neither in nor around a folder that was entered."""
+    if not path.is_symlink():
+        return None
+    target = Path(os.path.realpath(path))
+    overlaps = any(target.is_relative_to(folder) or folder.is_relative_to(target) for folder in entered)
+    if overlaps or not target.exists():
+        return None
+    return target

@@ -16,30 +16,35 @@ from gpuship.host.native import native
 from gpuship.records import codec
 
 T = TypeVar("T")
+BLOCK_SIZE = 1 << 20  # for files that are too large to read at once
+_LOCK_POLL_SECONDS = 0.05
 
 
 def cache_home() -> Path:
     """Toolchains, downloads and compile results, shared by all of a user's projects."""
     if chosen := os.environ.get("GPUSHIP_CACHE"):
         return Path(chosen).absolute()
-    base = os.environ.get(native.CACHE_VARIABLE)
-    return (Path(base) if base else Path.home() / ".cache") / "gpuship"
+    if caches := os.environ.get(native.CACHE_VARIABLE):
+        return Path(caches, "gpuship")
+    return Path.home() / ".cache" / "gpuship"
 
 
 def machine_id(*, create: bool = False) -> str:
-    """Random, since containers and virtual machines share host names."""
+    """Random, since containers and virtual machines share host names. Empty until it is created."""
     path = cache_home() / "machine-id"
     if create:
         with locked(path.with_suffix(".lock")):
             if not path.exists():
                 write_atomically(path, uuid.uuid4().hex.encode())
-    return path.read_text() if path.exists() else ""
+    if not path.exists():
+        return ""
+    return path.read_text()
 
 
 def sha256_file(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
+        while block := file.read(BLOCK_SIZE):
             digest.update(block)
     return digest.hexdigest()
 
@@ -76,11 +81,16 @@ def remove_tree(folder: Path) -> None:
     except FileNotFoundError:
         pass
     except PermissionError:
-        for parent, folders, files in os.walk(folder):
-            for entry in (Path(parent, name) for name in folders + files):
-                if not entry.is_symlink():
-                    entry.chmod(entry.stat().st_mode | stat.S_IRWXU)
+        _make_writable(folder)
         shutil.rmtree(folder)
+
+
+def _make_writable(folder: Path) -> None:
+    for parent, folders, files in os.walk(folder):
+        for name in folders + files:
+            entry = Path(parent, name)
+            if not entry.is_symlink():
+                entry.chmod(entry.stat().st_mode | stat.S_IRWXU)
 
 
 def fresh_folder(folder: Path) -> Path:
@@ -98,5 +108,5 @@ def locked(path: Path, waiting_for: str = "") -> Iterator[None]:
             if waiting_for:
                 events.note(f"Waiting for {waiting_for}.")
             while not native.try_lock(file):
-                time.sleep(0.05)
+                time.sleep(_LOCK_POLL_SECONDS)
         yield

@@ -1,4 +1,4 @@
-"""Linux as the OS that gpuship runs on. Reach it through `native`."""
+"""Linux as the OS that gpuship runs on, and any other POSIX system for `check`. Reach it through `native`."""
 
 import os
 import sys
@@ -6,14 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from gpuship.records.machine import Glibc
+from gpuship.records.machine import Glibc, Os
 
-assert sys.platform != "win32"
+assert sys.platform != "win32"  # mypy reads no further for another platform
 
 import fcntl  # noqa: E402
 
 SYSTEM_VARIABLES: tuple[str, ...] = ()  # those that no program starts without
-OS_NAME = sys.platform
+OS_NAME: Os | str = Os.LINUX if sys.platform == "linux" else sys.platform
 CACHE_VARIABLE = "XDG_CACHE_HOME"
 NVIDIA_SMI_PATHS = ("nvidia-smi", "/usr/lib/wsl/lib/nvidia-smi")
 
@@ -39,11 +39,13 @@ def x86_level() -> str:
     return level
 
 
-def glibc() -> str | None:
+def glibc() -> Glibc | str | None:
     import platform
 
     name, version = platform.libc_ver()
-    return version if name == "glibc" else Glibc.ABSENT
+    if name != "glibc":
+        return Glibc.ABSENT
+    return version
 
 
 def usable_cores() -> int:

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-assert sys.platform == "win32"
+from gpuship.records.machine import Glibc, Os
+
+assert sys.platform == "win32"  # mypy reads no further for another platform
 
 import msvcrt  # noqa: E402
 
@@ -20,7 +22,7 @@ SYSTEM_VARIABLES = (
     "PROGRAMDATA",
     "PROCESSOR_ARCHITECTURE",
 )
-OS_NAME = "windows"
+OS_NAME: Os | str = Os.WINDOWS
 CACHE_VARIABLE = "LOCALAPPDATA"
 NVIDIA_SMI_PATHS = ("nvidia-smi",)
 
@@ -44,7 +46,7 @@ def x86_level() -> str:
     return "x86-64-v4"
 
 
-def glibc() -> str | None:
+def glibc() -> Glibc | str | None:
     return None
 
 

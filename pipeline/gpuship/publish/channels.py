@@ -19,7 +19,7 @@ def promote(product: Product, version: str, channel: str, required: Sequence[str
 
 
 def rollback(product: Product, channel: str) -> Channel:
-    _previous(product, channel)
+    _previous(product, channel)  # a wrong call is refused without waiting for the lease
     with holding(product.store, product.name, f"the rollback of {channel}") as lease:
         previous = _previous(product, channel)
         lease.confirm()
@@ -27,7 +27,7 @@ def rollback(product: Product, channel: str) -> Channel:
 
 
 def _previous(product: Product, channel: str) -> str:
-    current, _ = product.channel(channel)
+    current = product.channel(channel)
     if current is None:
         known = product.channel_names()
         hint = nearest(channel, known) if known else "Publish a version first."

@@ -1,11 +1,13 @@
 """Removes old versions, and the packs that no version uses."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gpuship import events
+from gpuship.records.manifest import Manifest
 from gpuship.records.text import human_size
 from gpuship.store.lease import holding
-from gpuship.store.product import Product, versions_in
+from gpuship.store.product import MANIFEST, PENDING, REMOVED, Product, folders_with, versions_in
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,11 @@ def collect(product: Product, keep: int, *, dry_run: bool) -> Collection:
         _announce(plan)
         return plan
     with holding(product.store, product.name, "gc") as lease:
-        plan = _plan(product, keep)
+        plan = _plan(product, keep)  # a publisher may have run meanwhile
         _announce(plan)
         for version in plan.removed:
             lease.confirm()
-            product.store.overwrite(product.key(".removed", version), b"")
+            product.store.overwrite(product.key(REMOVED, version), b"")
         for path in plan.files:
             lease.confirm()
             product.store.delete(product.key(path))
@@ -36,26 +38,59 @@ def collect(product: Product, keep: int, *, dry_run: bool) -> Collection:
 
 def _plan(product: Product, keep: int) -> Collection:
     files = product.files()
-    gone = {path.removeprefix(".removed/") for path in files if path.startswith(".removed/")}
-    manifests = {version: found for version in versions_in(files) if (found := product.manifest(version))}
-    newest_first = sorted(manifests, key=lambda version: manifests[version].created, reverse=True)
-    channels = [channel for name in product.channel_names() if (channel := product.channel(name)[0])]
-    named = {version for channel in channels for version in (channel.version, channel.previous)}
-    recent = [version for version in newest_first if version not in gone][:keep]
-    kept = [version for version in newest_first if version in recent or version in named]
-    removed = [version for version in newest_first if version not in kept]
+    manifests = _newest_first(product, versions_in(files))
+    # An interrupted gc leaves versions that are marked as removed, and still have files.
+    marked = {path.removeprefix(f"{REMOVED}/") for path in files if path.startswith(f"{REMOVED}/")}
+    unmarked = [version for version in manifests if version not in marked]
+    wanted = {*unmarked[:keep], *_named_by_channels(product)}
+    kept = [version for version in manifests if version in wanted]
+    removed = [version for version in manifests if version not in wanted]
+
+    # A folder with a PENDING file is a publish that never finished. Other folders are not ours to remove.
+    unfinished = folders_with(PENDING, files)
+    swept = {"packs", *removed, *marked, *unfinished} - set(kept)
     used = {pack.path for version in kept for pack in manifests[version].files}
-    # A folder of ours with no manifest is a publish that never finished. Other folders are not ours to remove.
-    ours = {folder for folder, _, name in (path.partition("/") for path in files) if name == ".pending"}
-    doomed = ({*removed, *gone, *ours} - {*kept}) | {"packs"}
-    paths = [path for path in files if "/" in path and path.partition("/")[0] in doomed and path not in used]
-    paths.sort(key=lambda path: (not path.endswith("/manifest.json"), path.endswith("/.pending"), path))
+    paths = [path for path in files if _folder_of(path) in swept and path not in used]
+    paths.sort(key=_removal_order)
     return Collection(tuple(kept), tuple(removed), tuple(paths), sum(files[path] for path in paths))
+
+
+def _newest_first(product: Product, versions: Iterable[str]) -> dict[str, Manifest]:
+    manifests = {}
+    for version in versions:
+        if manifest := product.manifest(version):
+            manifests[version] = manifest
+    in_order = sorted(manifests, key=lambda version: manifests[version].created, reverse=True)
+    return {version: manifests[version] for version in in_order}
+
+
+def _named_by_channels(product: Product) -> set[str | None]:
+    named = set()
+    for name in product.channel_names():
+        if channel := product.channel(name):
+            named |= {channel.version, channel.previous}
+    return named
+
+
+def _folder_of(path: str) -> str | None:
+    """None for a file at the top of the product."""
+    folder, slash, _ = path.partition("/")
+    if not slash:
+        return None
+    return folder
+
+
+def _removal_order(path: str) -> tuple[int, str]:
+    """Manifests first, so that no reader sees half a version. PENDING last, so that the next gc knows the folder."""
+    if path.endswith(f"/{MANIFEST}"):
+        return 0, path
+    if path.endswith(f"/{PENDING}"):
+        return 2, path
+    return 1, path
 
 
 def _announce(plan: Collection) -> None:
     packs = sum(path.startswith("packs/") for path in plan.files)
     events.note(f"Keep: {', '.join(plan.kept) or 'nothing'}")
-    events.note(
-        f"Remove: {', '.join(plan.removed) or 'no version'}, and {packs} unused packs ({human_size(plan.size)} in all)"
-    )
+    versions = ", ".join(plan.removed) or "no version"
+    events.note(f"Remove: {versions}, and {packs} unused packs ({human_size(plan.size)} in all)")

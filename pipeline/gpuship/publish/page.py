@@ -1,9 +1,9 @@
 """A version's static download page."""
 
-from gpuship.compat.grid import gpu_driver_grid
-from gpuship.compat.names import gpu_label
-from gpuship.compat.toolkits import family
-from gpuship.records.manifest import Manifest
+from gpuship.compat.grid import Grid
+from gpuship.compat.systems import system_of
+from gpuship.compat.vendors import native_vendor_of, vendor_of
+from gpuship.records.manifest import Manifest, ReleasedTarget
 from gpuship.records.text import human_size
 
 
@@ -17,11 +17,22 @@ def download_page(manifest: Manifest, url: str | None, *, signed: bool) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"size": human_size, "gpu": gpu_label, "family": family}
-    grids = {
-        target.id: gpu_driver_grid(target.gpu_code, target.os, target.supports.driver)
-        for target in manifest.targets
-        if target.gpu_code.groups
-    }
-    address = f"{url.rstrip('/')}/{manifest.name}" if url else None
-    return pages.get_template("index.html").render(manifest=manifest, grids=grids, address=address, signed=signed)
+    pages.filters |= {"size": human_size, "machine": _machine_for, "grid": _grid_of}
+    address = None
+    if url:
+        address = f"{url.rstrip('/')}/{manifest.name}"
+    return pages.get_template("index.html").render(manifest=manifest, address=address, signed=signed)
+
+
+def _machine_for(target: ReleasedTarget) -> str:
+    gpu = "no GPU"
+    if vendor := vendor_of(target.toolkit):
+        gpu = vendor.gpu_for_users(target.supports)
+    return f"{system_of(target.os).title}, {target.arch}, {gpu}"
+
+
+def _grid_of(target: ReleasedTarget) -> Grid | None:
+    vendor = native_vendor_of(target.toolkit)
+    if vendor and target.gpu_code.groups:
+        return vendor.grid(target, target.gpu_code)
+    return None

@@ -1,7 +1,7 @@
 """Publishes a version: packs first, then the manifest that makes it exist, then the channel."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -18,12 +18,12 @@ from gpuship.records.manifest import Manifest
 from gpuship.records.settings import PublishSettings, Workspace
 from gpuship.records.target import Pack, pack_digests
 from gpuship.store import open_store
-from gpuship.store.base import Upload
+from gpuship.store.base import Upload, tag_of
 from gpuship.store.lease import Lease, holding
-from gpuship.store.product import LaterEvidence, Product
+from gpuship.store.product import MANIFEST, PENDING, LaterEvidence, Product
 
-_PENDING = ".pending"  # there from before the manifest until the channel has moved
 _PARALLEL_PACKS = 4
+_REPLACE_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,18 @@ def publish(manifest: Manifest, settings: PublishSettings, workspace: Workspace,
     work = publisher.survey()
     if not dry_run and work.is_needed:
         with holding(product.store, product.name, f"the publisher of {manifest.version}") as lease:
-            work = publisher.survey()
-            with events.step(
-                events.Stage.PUBLISH, manifest.version, "the store lacks it" if work.is_new else "it adds to the store"
-            ):
+            work = publisher.survey()  # another publisher may have run meanwhile
+            why = "the store lacks it" if work.is_new else "it adds to the store"
+            with events.step(events.Stage.PUBLISH, manifest.version, why):
                 publisher.carry_out(work, lease)
-    address = f"{settings.url.rstrip('/')}/{product.key(manifest.version)}" if settings.url else None
     channel = settings.channel if work.moves_channel else None
-    return Published(address or product.address(manifest.version), channel, work.is_new, work.packs, dry_run)
+    return Published(_address(product, manifest.version, settings.url), channel, work.is_new, work.packs, dry_run)
+
+
+def _address(product: Product, version: str, public_url: str | None) -> str:
+    if public_url:
+        return f"{public_url.rstrip('/')}/{product.key(version)}"
+    return product.address(version)
 
 
 def archive_path(version: str, archive: Pack) -> Pack:
@@ -76,67 +80,100 @@ class _Publisher:
     workspace: Workspace
 
     def survey(self) -> _Work:
-        product, version, channel = self.product, self.manifest.version, self.settings.channel
-        existing = product.manifest(version)
-        if product.was_removed(version):
-            raise StoreError(f"{product.address(version)} was removed, and a name is used once.", "Use a new version.")
+        """What the store lacks of this version. It changes nothing."""
+        version = self.manifest.version
+        existing = self.product.manifest(version)
+        if self.product.was_removed(version):
+            message = f"{self.product.address(version)} was removed, and a name is used once."
+            raise StoreError(message, "Use a new version.")
         if existing is None:
-            check_requirements(self.manifest, channel, self.settings.require.get(channel or "", ()))
-            # An archive that an interrupted publish left may be another build's.
-            packs = (p for p in self.manifest.files if not p.path.startswith("packs/") or self._lacks(p))
-            return _Work(is_new=True, moves_channel=True, packs=tuple(packs))
-        self._refuse_other_identity(existing)
-        pending = product.store.stat(product.key(version, _PENDING)) is not None
-        lost = tuple(pack for pack in self.manifest.files if pack in existing.files and self._lacks(pack))
-        return _Work(False, pending, lost, self._new_evidence(product.with_later_evidence(existing)))
+            return self._work_for_new_version()
+        return self._work_to_complete(existing)
 
     def carry_out(self, work: _Work, lease: Lease) -> None:
-        product, version = self.product, self.manifest.version
-        manifest = replace(self.manifest, created=datetime.now(UTC).isoformat(timespec="microseconds"))
-        data = codec.dumps(manifest)
-        # Before any upload, so that a bad key changes nothing.
-        key = read_secret(self.settings.key, self.workspace.root) if work.is_new and self.settings.key else None
-        sides = extras.side_files(manifest, data, self.settings.url, key) if work.is_new else {}
-        self._upload(work, lease)
         if work.is_new:
-            self._create_version(data, sides, lease)
+            self._create_version(work.packs, lease)
+        else:
+            self._upload(work.packs, lease)
         for batch in work.evidence:
             name = f"{batch.target}-{codec.digest(batch)[:16]}.json"
-            product.store.put(product.key(version, "evidence", name), codec.dumps(batch), None)
+            self.product.store.put(self._key("evidence", name), codec.dumps(batch), None)
         if work.moves_channel:
             lease.confirm()
             if self.settings.channel:
-                product.move_channel(self.settings.channel, version)
-            product.store.delete(product.key(version, _PENDING))
+                self.product.move_channel(self.settings.channel, self.manifest.version)
+            self.product.store.delete(self._key(PENDING))
 
-    def _create_version(self, data: bytes, sides: Mapping[str, bytes | None], lease: Lease) -> None:
-        product, version = self.product, self.manifest.version
-        files = {f"{version}/{name}": content for name, content in {**sides, _PENDING: b""}.items()}
-        for path, content in {extras.INSTALLER: extras.installer_zipapp(), **files}.items():
-            self._replace(path, content, lease)
-        lease.confirm()
-        if not product.store.swap(product.key(version, "manifest.json"), data, None):
-            self._refuse_other_identity(product.existing(version))
+    def _key(self, *steps: str) -> str:
+        return self.product.key(self.manifest.version, *steps)
 
-    def _replace(self, path: str, content: bytes | Upload | None, lease: Lease) -> None:
-        """Reads the tag before confirming the lease, so one who has lost it cannot replace the winner's file."""
-        store, key = self.product.store, self.product.key(path)
-        for _ in range(3):
-            found = store.stat(key)
-            lease.confirm()
+    def _work_for_new_version(self) -> _Work:
+        channel = self.settings.channel
+        check_requirements(self.manifest, channel, self.settings.require.get(channel or "", ()))
+        # An archive is not stored under its digest, so one that an interrupted publish left may be another build's.
+        packs = tuple(pack for pack in self.manifest.files if _is_archive(pack) or self._lacks(pack))
+        return _Work(is_new=True, moves_channel=True, packs=packs)
+
+    def _work_to_complete(self, existing: Manifest) -> _Work:
+        self._refuse_other_identity(existing)
+        was_interrupted = self.product.store.stat(self._key(PENDING)) is not None
+        lost = tuple(pack for pack in self.manifest.files if pack in existing.files and self._lacks(pack))
+        evidence = self._new_evidence(self.product.with_later_evidence(existing))
+        return _Work(is_new=False, moves_channel=was_interrupted, packs=lost, evidence=evidence)
+
+    def _create_version(self, packs: Sequence[Pack], lease: Lease) -> None:
+        version = self.manifest.version
+        manifest = replace(self.manifest, created=datetime.now(UTC).isoformat(timespec="microseconds"))
+        data = codec.dumps(manifest)
+        # Before any upload, so that a bad key changes nothing.
+        side_files = extras.side_files(manifest, data, self.settings.url, self._secret_key())
+
+        self._upload(packs, lease)
+        self._replace(extras.INSTALLER, extras.installer_zipapp(), lease)
+        for name, content in side_files.items():
             if content is None:
-                return store.delete(key) if found else None
+                self._remove(f"{version}/{name}", lease)
+            else:
+                self._replace(f"{version}/{name}", content, lease)
+        self._replace(f"{version}/{PENDING}", b"", lease)
+
+        lease.confirm()
+        if not self.product.store.swap(self._key(MANIFEST), data, None):
+            self._refuse_other_identity(self.product.existing(version))
+
+    def _secret_key(self) -> bytes | None:
+        if not self.settings.key:
+            return None
+        return read_secret(self.settings.key, self.workspace.root)
+
+    def _replace(self, path: str, content: bytes | Upload, lease: Lease) -> None:
+        """Reads the tag before confirming the lease, so one who has lost it cannot replace the winner's file."""
+        store = self.product.store
+        key = self.product.key(path)
+        for _ in range(_REPLACE_ATTEMPTS):
+            tag = tag_of(store.stat(key))
+            lease.confirm()
+            if store.put(key, content, tag):
+                return
             # A write whose reply was lost is refused when it is retried.
-            if store.put(key, content, found.tag if found else None) or store.sha256(key) == _digest(content):
-                return None
+            if store.sha256(key) == _digest(content):
+                return
         raise StoreError(f"Someone else keeps changing {self.product.address(path)}.", "Run this again.")
 
-    def _upload(self, work: _Work, lease: Lease) -> None:
-        files = self._checked_files(work.packs)
-        with events.progress("Uploading", sum(pack.size for pack in work.packs)) as advance:
+    def _remove(self, path: str, lease: Lease) -> None:
+        key = self.product.key(path)
+        if self.product.store.stat(key):
+            lease.confirm()
+            self.product.store.delete(key)
+
+    def _upload(self, packs: Sequence[Pack], lease: Lease) -> None:
+        files = self._checked_files(packs)
+        with events.progress("Uploading", sum(pack.size for pack in packs)) as advance:
             pool = ThreadPoolExecutor(_PARALLEL_PACKS)
             try:
-                list(pool.map(lambda pack: self._replace(pack.path, Upload(files[pack], advance), lease), work.packs))
+                uploads = [pool.submit(self._replace, pack.path, Upload(files[pack], advance), lease) for pack in packs]
+                for upload in uploads:
+                    upload.result()
             finally:
                 pool.shutdown(cancel_futures=True)
 
@@ -152,8 +189,10 @@ class _Publisher:
         return found is None or found.size != pack.size
 
     def _refuse_other_identity(self, existing: Manifest) -> None:
-        theirs, ours = _identity(existing), _identity(self.manifest)
-        if differing := sorted(id for id in theirs.keys() | ours.keys() if theirs.get(id) != ours.get(id)):
+        theirs = _identity(existing)
+        ours = _identity(self.manifest)
+        differing = sorted(id for id in theirs.keys() | ours.keys() if theirs.get(id) != ours.get(id))
+        if differing:
             raise StoreError(
                 f"{self.product.address(existing.version)} is published, and differs in {', '.join(differing)}.",
                 "A version never changes. Commit your work, or give a new one with --version.",
@@ -161,18 +200,28 @@ class _Publisher:
 
     def _new_evidence(self, stored: Manifest) -> tuple[LaterEvidence, ...]:
         known = {target.id: target.evidence for target in stored.targets}
-        batches = (
-            LaterEvidence(
-                target.id, tuple(e for e in target.evidence if e.kind != "not-run" and e not in known[target.id])
-            )
-            for target in self.manifest.targets
-        )
-        return tuple(batch for batch in batches if batch.evidence)
+        batches = []
+        for target in self.manifest.targets:
+            ran = [evidence for evidence in target.evidence if evidence.passed or evidence.failed]
+            new = tuple(evidence for evidence in ran if evidence not in known[target.id])
+            if new:
+                batches.append(LaterEvidence(target.id, new))
+        return tuple(batches)
+
+
+def _is_archive(pack: Pack) -> bool:
+    return not pack.path.startswith("packs/")
 
 
 def _digest(content: bytes | Upload) -> str:
-    return hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else sha256_file(content.path)
+    if isinstance(content, bytes):
+        return hashlib.sha256(content).hexdigest()
+    return sha256_file(content.path)
 
 
 def _identity(manifest: Manifest) -> dict[str, object]:
-    return {t.id: (t.os, t.arch, t.toolkit, t.supports, pack_digests(t.packs)) for t in manifest.targets}
+    """By target, all that may not differ between two publishes of one version."""
+    return {
+        target.id: (target.os, target.arch, target.toolkit, target.supports, pack_digests(target.packs))
+        for target in manifest.targets
+    }

@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from gpuship.compat.toolkits import family
+from gpuship.compat.systems import port_of
+from gpuship.compat.vendors import vendor_of
 from gpuship.errors import ConfigError
-from gpuship.records.plan import PartBuild, Plan
-from gpuship.records.target import Target
+from gpuship.records.plan import PartBuild, Plan, PlannedTarget
+from gpuship.records.target import Compiler, Target
 from gpuship.toolchains import catalog
 
 _MOST_JOBS = 256
+_CROSS_BUILDER = "linux"  # the key under `runners` of the machine that builds for every other
+_NATIVE_ONLY = (Compiler.MSVC, Compiler.NVCC)
 
 
 def job_matrices(plan: Plan) -> dict[str, Any]:
@@ -17,29 +20,34 @@ def job_matrices(plan: Plan) -> dict[str, Any]:
     return {
         "version": plan.version,
         "parts": [{"id": part.id, "runner": _builder(plan, part)} for part in plan.parts],
-        "targets": [
-            {"id": each.target.id, "runner": _tester(plan, each.target), "artifacts": _pattern(each.parts)}
-            for each in plan.targets
-        ],
+        "targets": [_test_job(plan, planned) for planned in plan.targets],
     }
+
+
+def _test_job(plan: Plan, planned: PlannedTarget) -> dict[str, Any]:
+    return {"id": planned.target.id, "runner": _tester(plan, planned.target), "artifacts": _pattern(planned.parts)}
 
 
 def _builder(plan: Plan, part: PartBuild) -> tuple[str, ...]:
     """A part is built where the hardest of its needs can be, since its job builds those too."""
-    platforms = [each.platform for each in (part, *part.all_needs)]
-    if any(catalog.route(each) == "msvc" or (each.system and each.os == "windows") for each in platforms):
-        return plan.runners["windows"]
-    is_native_only = any(catalog.route(each) == "nvcc" or each.system for each in platforms)
-    return plan.runners["linux-aarch64" if is_native_only and part.platform.arch == "aarch64" else "linux"]
+    for built in (part, *part.all_needs):
+        platform = built.platform
+        if platform.system or catalog.route(platform) in _NATIVE_ONLY:
+            return plan.runners[port_of(platform.os, platform.arch).runner]
+    return plan.runners[_CROSS_BUILDER]
 
 
 def _tester(plan: Plan, target: Target) -> tuple[str, ...]:
-    plain = plan.runners[target.os if target.arch == "x86_64" else f"{target.os}-{target.arch}"]
-    with_gpu = plan.runners["windows-gpu" if target.os == "windows" else "gpu"]
-    return with_gpu if with_gpu and family(target.toolkit).gpu and target.arch == "x86_64" else plain
+    """The config need not name a runner with a GPU."""
+    port = port_of(target.os, target.arch)
+    if vendor_of(target.toolkit) and port.gpu_runner and plan.runners[port.gpu_runner]:
+        return plan.runners[port.gpu_runner]
+    return plan.runners[port.runner]
 
 
 def _pattern(parts: tuple[PartBuild, ...]) -> str:
-    """A glob of artifact names. Braces need two choices."""
-    ids = [part.id for part in parts]
-    return f"part-{{{','.join(ids)}}}" if len(ids) > 1 else f"part-{ids[0]}"
+    """A glob of artifact names."""
+    ids = ",".join(part.id for part in parts)
+    if len(parts) == 1:  # braces need two choices
+        return f"part-{ids}"
+    return "part-{" + ids + "}"

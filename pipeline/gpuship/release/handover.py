@@ -14,25 +14,42 @@ from gpuship.release.parts import record_path
 
 def load(plan: Plan, paths: Iterable[Path]) -> None:
     for path in paths:
-        files = sorted(path.rglob("*.tar")) if path.is_dir() else [path]
-        if not files or not files[0].is_file():
-            raise InputError(f"{path} is not a file from --save, or a folder of them.", "Check the path.")
-        for file in files:
+        for file in _saved_files(path):
             unpack(file, plan.workspace.dist)
 
 
 def save_packs(plan: Plan, parts: Sequence[PartBuild], file: Path, *, with_data: bool) -> None:
-    dist, records = plan.workspace.dist, [record_path(plan, part.id) for part in parts]
-    packs = [dist / pack.path for path in records if (found := read_record(Bundled, path)) for pack in found.packs]
-    _save(plan, [*records, *packs, *([dist / "data"] if with_data else [])], file)
+    dist = plan.workspace.dist
+    records = [record_path(plan, part.id) for part in parts]
+    paths = list(records)
+    for record in records:
+        if bundled := read_record(Bundled, record):
+            paths += [dist / pack.path for pack in bundled.packs]
+    if with_data:
+        paths.append(dist / "data")
+    _save(plan, paths, file)
 
 
 def save_results(plan: Plan, file: Path) -> None:
-    dist, ids = plan.workspace.dist, [planned.target.id for planned in plan.targets]
-    _save(plan, [path for id in ids for path in (dist / "evidence" / id, dist / "audits" / f"{id}.json")], file)
+    dist = plan.workspace.dist
+    paths = []
+    for planned in plan.targets:
+        paths.append(dist / "evidence" / planned.target.id)
+        paths.append(dist / "audits" / f"{planned.target.id}.json")
+    _save(plan, paths, file)
+
+
+def _saved_files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    files = sorted(path.rglob("*.tar"))
+    if not files or not all(file.is_file() for file in files):
+        raise InputError(f"{path} is not a file from --save, or a folder of them.", "Check the path.")
+    return files
 
 
 def _save(plan: Plan, paths: Sequence[Path], file: Path) -> None:
     with replacing(file.absolute()) as temporary, tarfile.open(temporary, "w") as tar:
-        for path in filter(Path.exists, dict.fromkeys(paths)):
-            tar.add(path, path.relative_to(plan.workspace.dist).as_posix())
+        for path in dict.fromkeys(paths):  # parts share packs
+            if path.exists():
+                tar.add(path, path.relative_to(plan.workspace.dist).as_posix())

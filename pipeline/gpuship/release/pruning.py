@@ -1,16 +1,30 @@
 """Keeps build/ and dist/ from growing with every rebuild."""
 
+from collections.abc import Iterator
+
 from gpuship.host.files import read_record, remove_tree
 from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack
 from gpuship.records.work import Bundled
+from gpuship.work.packs import SHORT_DIGEST
 
 
 def prune(workspace: Workspace) -> None:
-    bundles = (read_record(Bundled, path) for path in (workspace.dist / "parts").glob("*.json"))
-    archives = (read_record(Pack, path) for path in (workspace.build / "archives").glob("*/*.json"))
-    packs = [*(pack for bundled in bundles if bundled for pack in bundled.packs), *filter(None, archives)]
-    used = {pack.sha256[:16] for pack in packs}
-    for path in (*(workspace.dist / "packs").glob("*"), *workspace.unpacked.glob("*")):
-        if path.name[:16] not in used:
-            remove_tree(path) if path.is_dir() else path.unlink()
+    """Removes the packs, and their unpacked copies, that no record names."""
+    used = {pack.sha256[:SHORT_DIGEST] for pack in _recorded_packs(workspace)}
+    for path in (*workspace.dist.glob("packs/*"), *workspace.unpacked.glob("*")):
+        if path.name[:SHORT_DIGEST] in used:
+            continue
+        if path.is_dir():
+            remove_tree(path)
+        else:
+            path.unlink()
+
+
+def _recorded_packs(workspace: Workspace) -> Iterator[Pack]:
+    for path in workspace.dist.glob("parts/*.json"):
+        if bundled := read_record(Bundled, path):
+            yield from bundled.packs
+    for path in workspace.build.glob("archives/*/*.json"):
+        if archive := read_record(Pack, path):
+            yield archive

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from gpuship.compat import cuda
 from gpuship.compat.toolkits import family
-from gpuship.host import environment, machine
+from gpuship.host import environment
+from gpuship.host.nvidia import nvidia_gpus
 from gpuship.records.audit import GpuImage
 from gpuship.records.machine import Gpu
 from gpuship.records.target import Target
@@ -47,7 +48,8 @@ class GpuFinder:
 
     @functools.cached_property
     def _nvidia_gpus(self) -> tuple[tuple[Gpu, ...], str | None]:
-        return machine.nvidia_gpus()
+        gpus = nvidia_gpus()
+        return gpus, gpus[0].driver if gpus else None
 
     @functools.cached_property
     def vulkan_adapters(self) -> list[list[str]]:

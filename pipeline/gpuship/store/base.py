@@ -34,6 +34,13 @@ class Upload:
     advance: Callable[[int], None]
 
 
+def tag_of(found: Stat | Stored | None) -> str | None:
+    """What to expect of a key, to change it only if it is still as it was found."""
+    if found is None:
+        return None
+    return found.tag
+
+
 class Store(ABC):
     location: str
 

@@ -8,16 +8,17 @@ from pathlib import Path
 
 from gpuship.errors import StoreAccessError
 from gpuship.host.digests import walk
-from gpuship.host.files import locked, sha256_file
-from gpuship.store.base import Expected, Stat, Store, Stored, Unconditional, Upload
+from gpuship.host.files import BLOCK_SIZE, locked, sha256_file
+from gpuship.store.base import Expected, Stat, Store, Stored, Unconditional, Upload, tag_of
 
 _UNFINISHED = ".unfinished"
-_SMALL = 1 << 20
+_TAG_STEP_NS = 1000
 
 
 class FolderStore(Store):
     def __init__(self, root: Path) -> None:
-        self.location, self._root = str(root), root
+        self.location = str(root)
+        self._root = root
         if root.exists() and not root.is_dir():
             raise StoreAccessError(f"The store {root} is not a folder.", "Give a folder, or s3://bucket/prefix.")
 
@@ -36,7 +37,9 @@ class FolderStore(Store):
         return Stat(status.st_size, _tag(status))
 
     def sha256(self, key: str) -> str | None:
-        return sha256_file(self._root / key) if self.stat(key) else None
+        if self.stat(key) is None:
+            return None
+        return sha256_file(self._root / key)
 
     def put(self, key: str, content: bytes | Upload, expected: Expected) -> bool:
         path = self._root / key
@@ -46,12 +49,10 @@ class FolderStore(Store):
             _write(temporary, content)
             with locked(self._root / ".lock"):
                 found = self.stat(key)
-                if expected is not Unconditional.ANY and expected != (found and found.tag):
+                if expected is not Unconditional.ANY and expected != tag_of(found):
                     return False
                 if found:
-                    # File systems reuse inode numbers and have coarse clocks, and the tag must change.
-                    later = max(path.stat().st_mtime_ns + 1000, temporary.stat().st_mtime_ns)
-                    os.utime(temporary, ns=(later, later))
+                    _make_later(temporary, than=path)
                 temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
@@ -59,13 +60,15 @@ class FolderStore(Store):
 
     def delete(self, key: str) -> None:
         (self._root / key).unlink(missing_ok=True)
-        with suppress(OSError):
-            for folder in Path(key).parents[:-1]:
+        *folders, _root = Path(key).parents
+        with suppress(OSError):  # at the first that is not empty
+            for folder in folders:
                 (self._root / folder).rmdir()
 
     def list(self, prefix: str) -> Iterator[tuple[str, int]]:
         for name, _ in walk(self._root / prefix):
-            if not name.endswith(_UNFINISHED) and (found := self.stat(prefix + name)):
+            found = self.stat(prefix + name)
+            if found and not name.endswith(_UNFINISHED):
                 yield prefix + name, found.size
 
     def check_writes(self, scratch_key: str) -> None:
@@ -84,10 +87,16 @@ def _write(path: Path, content: bytes | Upload) -> None:
             file.write(content)
         else:
             with content.path.open("rb") as source:
-                while block := source.read(_SMALL):
+                while block := source.read(BLOCK_SIZE):
                     content.advance(file.write(block))
         file.flush()
         os.fsync(file.fileno())
+
+
+def _make_later(path: Path, than: Path) -> None:
+    """File systems reuse inode numbers and have coarse clocks, and the tag must change."""
+    later = max(than.stat().st_mtime_ns + _TAG_STEP_NS, path.stat().st_mtime_ns)
+    os.utime(path, ns=(later, later))
 
 
 def _tag(status: os.stat_result) -> str:

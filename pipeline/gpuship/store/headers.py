@@ -12,10 +12,20 @@ _TYPES = {
 
 
 def headers_for(key: str) -> dict[str, str]:
-    """Keys are NAME/FILE, NAME/channels/… (both change), NAME/packs/… and NAME/VERSION/… (neither does)."""
-    steps = key.split("/")
-    changes = len(steps) < 3 or steps[1] == "channels" or any(step.startswith(".") for step in steps)
-    return {
-        "ContentType": next((kind for end, kind in _TYPES.items() if key.endswith(end)), "application/octet-stream"),
-        "CacheControl": "no-cache" if changes else "public, max-age=31536000, immutable",
-    }
+    return {"ContentType": _content_type(key), "CacheControl": _cache_control(key)}
+
+
+def _content_type(key: str) -> str:
+    for ending, content_type in _TYPES.items():
+        if key.endswith(ending):
+            return content_type
+    return "application/octet-stream"
+
+
+def _cache_control(key: str) -> str:
+    """NAME/FILE, NAME/channels/… and gpuship's hidden files change. NAME/packs/… and NAME/VERSION/… never do."""
+    _, _, path = key.partition("/")
+    is_hidden = any(step.startswith(".") for step in key.split("/"))
+    if "/" not in path or path.startswith("channels/") or is_hidden:
+        return "no-cache"
+    return "public, max-age=31536000, immutable"

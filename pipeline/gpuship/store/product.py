@@ -1,6 +1,6 @@
 """One product's folder in a store, and the names of the things in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpuship.compat.tables import nearest
@@ -9,7 +9,11 @@ from gpuship.records import codec
 from gpuship.records.manifest import Channel, Manifest, ReleasedTarget, parse_channel, parse_manifest
 from gpuship.records.smoke import Evidence
 from gpuship.records.target import pack_digests
-from gpuship.store.base import Store
+from gpuship.store.base import Store, tag_of
+
+MANIFEST = "manifest.json"
+PENDING = ".pending"  # in a version's folder from before its manifest until the channel has moved
+REMOVED = ".removed"  # a folder with an empty file for each version that gc took
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,21 @@ class Product:
 
     def files(self, *folder: str) -> dict[str, int]:
         """Sizes, by path under the product."""
-        return {key.removeprefix(self.key("")): size for key, size in self.store.list(self.key(*folder, ""))}
+        listed = self.store.list(f"{self.key(*folder)}/")
+        return {key.removeprefix(f"{self.name}/"): size for key, size in listed}
+
+    def content(self, *steps: str) -> bytes:
+        """Empty for a file that is not there."""
+        found = self.store.read(self.key(*steps))
+        if found is None:
+            return b""
+        return found.data
 
     def manifest(self, version: str) -> Manifest | None:
-        found = self.store.read(self.key(version, "manifest.json"))
-        return parse_manifest(found.data, self.address(version, "manifest.json")) if found else None
+        found = self.store.read(self.key(version, MANIFEST))
+        if found is None:
+            return None
+        return parse_manifest(found.data, self.address(version, MANIFEST))
 
     def existing(self, version: str) -> Manifest:
         manifest = self.manifest(version)
@@ -46,45 +60,65 @@ class Product:
         return manifest
 
     def was_removed(self, version: str) -> bool:
-        return self.store.stat(self.key(".removed", version)) is not None
+        return self.store.stat(self.key(REMOVED, version)) is not None
 
-    def channel(self, name: str) -> tuple[Channel | None, str | None]:
-        found = self.store.read(self.key("channels", f"{name}.json"))
-        return (
-            (parse_channel(found.data, self.address("channels", f"{name}.json")), found.tag) if found else (None, None)
-        )
+    def channel(self, name: str) -> Channel | None:
+        found = self.store.read(self.key(channel_path(name)))
+        if found is None:
+            return None
+        return parse_channel(found.data, self.address(channel_path(name)))
 
     def channel_names(self) -> list[str]:
         return sorted(path.removeprefix("channels/").removesuffix(".json") for path in self.files("channels"))
 
     def move_channel(self, name: str, version: str) -> Channel:
-        while True:
-            before, tag = self.channel(name)
-            if before and before.version == version:
-                return before
-            after = Channel(version, before.version if before else None)
-            if self.store.swap(self.key("channels", f"{name}.json"), codec.dumps(after), tag):
-                return after
+        path = channel_path(name)
+        while True:  # until nobody else wrote between the read and the swap
+            found = self.store.read(self.key(path))
+            moved = Channel(version)
+            if found:
+                before = parse_channel(found.data, self.address(path))
+                if before.version == version:
+                    return before
+                moved = Channel(version, previous=before.version)
+            if self.store.swap(self.key(path), codec.dumps(moved), tag_of(found)):
+                return moved
 
     def with_later_evidence(self, manifest: Manifest) -> Manifest:
         later = list(self._later_evidence(manifest.version))
-
-        def extended(target: ReleasedTarget) -> ReleasedTarget:
-            added = (each for batch in later if batch.target == target.id for each in batch.evidence)
-            valid = (each for each in added if each.packs == pack_digests(target.packs))
-            return replace(target, evidence=(*target.evidence, *valid))
-
-        return replace(manifest, targets=tuple(map(extended, manifest.targets)))
+        return replace(manifest, targets=tuple(_extended(target, later) for target in manifest.targets))
 
     def _later_evidence(self, version: str) -> Iterator[LaterEvidence]:
         for path in sorted(self.files(version, "evidence")):
-            found = self.store.read(self.key(path))
             try:
-                yield codec.loads(LaterEvidence, found.data if found else b"")
+                yield codec.loads(LaterEvidence, self.content(path))
             except ValueError as error:
                 raise StoreError(f"{self.address(path)} is not evidence: {error}.", "Delete it.") from error
 
 
-def versions_in(files: dict[str, int]) -> list[str]:
-    paths = (path.partition("/") for path in files)
-    return sorted(version for version, _, rest in paths if rest == "manifest.json" and version[0] != ".")
+def channel_path(name: str) -> str:
+    return f"channels/{name}.json"
+
+
+def versions_in(paths: Iterable[str]) -> list[str]:
+    return [folder for folder in folders_with(MANIFEST, paths) if not folder.startswith(".")]
+
+
+def folders_with(file: str, paths: Iterable[str]) -> list[str]:
+    """The product's own folders that directly hold a file of this name."""
+    folders = []
+    for path in paths:
+        folder, _, rest = path.partition("/")
+        if rest == file:
+            folders.append(folder)
+    return sorted(folders)
+
+
+def _extended(target: ReleasedTarget, later: Sequence[LaterEvidence]) -> ReleasedTarget:
+    """Evidence of other packs is void."""
+    digests = pack_digests(target.packs)
+    evidence = list(target.evidence)
+    for batch in later:
+        if batch.target == target.id:
+            evidence += [each for each in batch.evidence if each.packs == digests]
+    return replace(target, evidence=tuple(evidence))

@@ -11,10 +11,14 @@ from gpuship.archives.unpack import unpack
 from gpuship.errors import BundleError
 from gpuship.host.files import fresh_folder, locked, remove_tree, sha256_file
 from gpuship.records.settings import Workspace
-from gpuship.records.target import Pack
+from gpuship.records.target import Pack, PackKind
+
+SHORT_DIGEST = 16  # the characters of a pack's digest that name its unpacked copy
 
 
-def write_pack(files: Mapping[str, Path], stem: str, os_name: str, workspace: Workspace, kind: str = "part") -> Pack:
+def write_pack(
+    files: Mapping[str, Path], stem: str, os_name: str, workspace: Workspace, kind: PackKind | str = PackKind.PART
+) -> Pack:
     extension = packing.extension(os_name)
     temporary = workspace.dist / "packs" / f".{uuid.uuid4().hex}.tmp"
     temporary.parent.mkdir(parents=True, exist_ok=True)
@@ -37,22 +41,23 @@ def is_present(pack: Pack, workspace: Workspace) -> bool:
 def lay_out(packs: Iterable[Pack], workspace: Workspace, folder: Path) -> Path:
     """Makes `folder` the tree that unpacking all the packs gives, unpacking each pack only once."""
     fresh_folder(folder)
-    owners: dict[str, tuple[Pack, Path]] = {}
+    first_pack: dict[str, Pack] = {}
     for pack in packs:
         for name, path in packing.listing(_unpacked(pack, workspace)).items():
-            if name not in owners:
-                owners[name] = pack, path
-                _place(path, folder / name, share=pack.kind == "vendor")
-            elif _content(owners[name][1]) != _content(path):
+            if name not in first_pack:
+                first_pack[name] = pack
+                _place(path, folder / name, share=pack.kind == PackKind.VENDOR)
+            elif _content(folder / name) != _content(path):
                 raise BundleError(
-                    f"{owners[name][0].file} and {pack.file} both hold {name}, with different bytes.",
+                    f"{first_pack[name].file} and {pack.file} both hold {name}, with different bytes.",
                     "Ship it from one part only, with `ship` or `files`.",
                 )
     return folder
 
 
 def _unpacked(pack: Pack, workspace: Workspace) -> Path:
-    folder, archive = workspace.unpacked / pack.sha256[:16], workspace.dist / pack.path
+    folder = workspace.unpacked / pack.sha256[:SHORT_DIGEST]
+    archive = workspace.dist / pack.path
     with locked(folder.with_suffix(".lock")):
         if not folder.is_dir():
             if sha256_file(archive) != pack.sha256:
@@ -65,7 +70,7 @@ def _unpacked(pack: Pack, workspace: Workspace) -> Path:
 
 
 def _place(source: Path, destination: Path, *, share: bool) -> None:
-    """NVIDIA's large files are hard links. The others are copies, which a test may change."""
+    """A vendor's large files are hard links. The others are copies, which a test may change."""
     destination.parent.mkdir(parents=True, exist_ok=True)
     if share and not source.is_symlink() and source.stat().st_dev == destination.parent.stat().st_dev:
         os.link(source, destination)
@@ -74,4 +79,6 @@ def _place(source: Path, destination: Path, *, share: bool) -> None:
 
 
 def _content(path: Path) -> str:
-    return f"link to {path.readlink()}" if path.is_symlink() else sha256_file(path)
+    if path.is_symlink():
+        return f"link to {path.readlink()}"
+    return sha256_file(path)
