@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pypi_simple
 import requests
+from packaging.utils import parse_wheel_filename
 
 from gpuship.errors import DownloadError, ToolchainError
 from gpuship.host.download import cached_download
@@ -21,9 +22,12 @@ def source_package(pinned: str, lock: Lock) -> Path:
 
 def resolve_wheel(name: str, version: str, platform: str) -> tuple[Pin, ...]:
     for file in _files(name, version):
-        if file.filename.endswith(f"-{platform}.whl"):
-            _name, _version, *tags, _platform = file.filename.split("-")
-            return (Pin(name, version, "-".join(tags), platform, "whl", file.digests["sha256"]),)
+        if file.package_type != "wheel":
+            continue
+        *_, tags = parse_wheel_filename(file.filename)
+        for tag in sorted(tags, key=str):
+            if tag.platform == platform:
+                return (Pin(name, version, f"{tag.interpreter}-{tag.abi}", platform, "whl", file.digests["sha256"]),)
     raise _no_such_file(name, version, platform)
 
 
