@@ -1,7 +1,10 @@
 """Reproducible packs, and archives and binaries that are damaged or hostile."""
 
+import errno
 import os
 import random
+import subprocess
+import sys
 import tarfile
 import zipfile
 
@@ -116,3 +119,37 @@ def test_damage_never_crashes_check(specimens, name, edits):
         assert all(finding.remedy for finding in check(damaged, []).findings)
     except InputError as error:
         assert damaged.name in error.message
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "package"),
+    [("app", "elftools", "pyelftools"), ("app.exe", "pefile", "pefile"), ("a.zip", "elftools", "pyelftools")],
+)
+def test_a_missing_parser_is_not_blamed_on_the_file(specimens, name, module, package):
+    without_module = f"import sys; sys.modules[{module!r}] = None; from gpuship.cli import main; main()"
+    command = [sys.executable, "-c", without_module, "check", specimens / name]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 2
+    assert f"the Python package {package} does not load" in result.stderr
+    assert "corrupt-binary" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("name", ["app", "a.tar.gz"])
+@pytest.mark.parametrize(
+    ("failure", "words"),
+    [(MemoryError(), "ran out of memory"), (OSError(errno.EIO, "Input/output error"), "Input/output error")],
+)
+def test_a_failure_of_this_machine_is_not_blamed_on_the_file(specimens, monkeypatch, name, failure, words):
+    def fail(stream):
+        raise failure
+
+    monkeypatch.setattr("gpuship.binaries.elf.reader.ELFFile", fail)
+    with pytest.raises(InputError, match=words) as raised:
+        check(specimens / name, [])
+    assert raised.value.__cause__ is failure
+
+
+def test_a_damaged_inner_archive_is_called_by_its_own_name(specimens, tmp_path):
+    cut_short = (specimens / "a.tar.gz").read_bytes()[:-100]
+    with pytest.raises(ArchiveError, match=r"^dist/inner\.tar\.gz is not a sound"):
+        check(tar_of(tmp_path / "outer.tar", ("dist/inner.tar.gz", cut_short)), [])

@@ -168,7 +168,7 @@ def test_a_damaged_fatbin_is_read_or_refused(real_fatbin, edits, data):
     except ValueError:
         assert damaged != real_fatbin
         return
-    assert all(entry.offset + entry.stored <= len(damaged) for entries in found for entry in entries)
+    assert all(entry.offset + entry.stored_size <= len(damaged) for entries in found for entry in entries)
     assert damaged != real_fatbin or results == [(True, "12.8")]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from gpuship.host.files import cache_home
-from gpuship.records.text import glob_pattern
+from gpuship.work.globs import glob_pattern
 from kit.tools import path_with, run, script
 
 

@@ -13,19 +13,29 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from gpuship.errors import ArchiveError
+from gpuship.records.enums import StrEnum
 
 MAX_BYTES = 64 << 30
 MAX_MEMBERS = 250_000
 MAX_PATH_DEPTH = 100
+COPY_BUFFER = 1 << 20
+_EXEC_BITS = 0o111
 _MAX_LINK = 4096
 _CORRUPT = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
 _UNREADABLE = (NotImplementedError, RuntimeError, UnicodeDecodeError)  # such as an encrypted zip
 
 
+class MemberKind(StrEnum):
+    FILE = "file"
+    FOLDER = "folder"
+    LINK = "link"
+    HARDLINK = "hardlink"
+
+
 @dataclass(frozen=True)
 class Member:
     path: str
-    kind: str  # "file", "folder", "link", "hardlink"
+    kind: MemberKind
     executable: bool = False
     link: str = ""
     content: IO[bytes] | None = None  # readable until the next member
@@ -35,9 +45,10 @@ class Allowance:
     """What may still be unpacked. Nested archives share one."""
 
     def __init__(self) -> None:
-        self._bytes, self._members = MAX_BYTES, MAX_MEMBERS
+        self._bytes = MAX_BYTES
+        self._members = MAX_MEMBERS
 
-    def take(self, archive: Path, members: int, size: int) -> None:
+    def take(self, archive: str, members: int, size: int) -> None:
         self._bytes -= size
         self._members -= members
         if self._bytes < 0 or self._members < 0:
@@ -47,56 +58,66 @@ class Allowance:
             )
 
 
+def file_mode(*, executable: bool) -> int:
+    """The only two modes that are packed or unpacked."""
+    return 0o755 if executable else 0o644
+
+
 def is_zip(archive: Path) -> bool:
     with archive.open("rb") as file:
         return file.read(2) == b"PK"
 
 
 @contextmanager
-def members(archive: Path, allowance: Allowance | None = None) -> Iterator[Iterator[Member]]:
-    """Damage that shows while the block reads a member is reported as the archive's too."""
+def members(archive: Path, allowance: Allowance | None = None, name: str | None = None) -> Iterator[Iterator[Member]]:
+    """Damage that shows while the block reads a member is reported as the archive's too.
+
+    `name` is what errors call the archive, if not its path.
+    """
+    name = name or str(archive)
     read = _zip_members if is_zip(archive) else _tar_members
     try:
-        yield read(archive, allowance or Allowance())
+        yield read(archive, name, allowance or Allowance())
     except (*_CORRUPT, *_UNREADABLE, OSError) as error:
         # bz2 reports damage as an OSError with no number.
         if isinstance(error, OSError) and error.errno:
             raise
-        cause = str(error).splitlines()[0].rstrip(":") if str(error) else "it ends early"
-        raise ArchiveError(f"{archive} is not a sound tar or zip archive: {cause}.", "Fetch it again.") from error
+        cause = str(error).partition("\n")[0].rstrip(":") or "it ends early"
+        raise ArchiveError(f"{name} is not a sound tar or zip archive: {cause}.", "Fetch it again.") from error
 
 
-def _zip_members(archive: Path, allowance: Allowance) -> Iterator[Member]:
-    with zipfile.ZipFile(archive) as opened:
+def _zip_members(file: Path, archive: str, allowance: Allowance) -> Iterator[Member]:
+    with zipfile.ZipFile(file) as opened:
         allowance.take(archive, len(opened.infolist()), sum(info.file_size for info in opened.infolist()))
         for info in opened.infolist():
             name = info.filename.replace("\\", "/")
-            path, mode = _safe_path(archive, name), info.external_attr >> 16
+            path = _safe_path(archive, name)
+            mode = info.external_attr >> 16
             if info.header_offset < 0:
                 raise zipfile.BadZipFile("a member starts before the file does")
             if name.endswith("/"):
-                yield Member(path, "folder")
+                yield Member(path, MemberKind.FOLDER)
                 continue
             with opened.open(info) as content:
                 if stat.S_ISLNK(mode):
-                    yield Member(path, "link", link=content.read(_MAX_LINK).decode())
+                    yield Member(path, MemberKind.LINK, link=content.read(_MAX_LINK).decode())
                 else:
-                    yield Member(path, "file", bool(mode & 0o111), content=content)
+                    yield Member(path, MemberKind.FILE, bool(mode & _EXEC_BITS), content=content)
 
 
-def _tar_members(archive: Path, allowance: Allowance) -> Iterator[Member]:
-    with tarfile.open(archive) as opened:
+def _tar_members(file: Path, archive: str, allowance: Allowance) -> Iterator[Member]:
+    with tarfile.open(file) as opened:
         for info in opened:
             allowance.take(archive, 1, info.size)
             path = _safe_path(archive, info.name)
             if info.isfile():
-                yield Member(path, "file", bool(info.mode & 0o111), content=opened.extractfile(info))
+                yield Member(path, MemberKind.FILE, bool(info.mode & _EXEC_BITS), content=opened.extractfile(info))
             elif info.issym():
-                yield Member(path, "link", link=info.linkname)
+                yield Member(path, MemberKind.LINK, link=info.linkname)
             elif info.islnk():
-                yield Member(path, "hardlink", link=_safe_path(archive, info.linkname))
+                yield Member(path, MemberKind.HARDLINK, link=_safe_path(archive, info.linkname))
             elif info.isdir():
-                yield Member(path, "folder")
+                yield Member(path, MemberKind.FOLDER)
         _read_to_end(opened)
 
 
@@ -105,16 +126,23 @@ def _read_to_end(opened: tarfile.TarFile) -> None:
     stream = opened.fileobj
     assert stream is not None
     stream.seek(opened.offset)
-    padding = stream.read(1 << 20)
+    padding = stream.read(COPY_BUFFER)
     if len(padding) < tarfile.BLOCKSIZE or any(padding[: tarfile.BLOCKSIZE]):
         raise tarfile.ReadError("its end is missing")
 
 
-def _safe_path(archive: Path, name: str) -> str:
+def points_outside(archive: str | Path, name: str) -> ArchiveError:
+    return ArchiveError(f"{archive} has the member {name!r}, which points outside its folder.", "Do not trust it.")
+
+
+def _safe_path(archive: str, name: str) -> str:
+    """Refuses what would be unsafe on any system, where a backslash may also part folders."""
+    is_absolute = name.startswith(("/", "\\"))
+    has_drive = name[1:2] == ":"
+    goes_up = ".." in name.replace("\\", "/").split("/")
+    if is_absolute or has_drive or goes_up or "\0" in name:
+        raise points_outside(archive, name)
     path = PurePosixPath(name)
-    windows_parts = name.replace("\\", "/").split("/")
-    if name.startswith(("/", "\\")) or ".." in windows_parts or name[1:2] == ":" or "\0" in name:
-        raise ArchiveError(f"{archive} has the member {name!r}, which points outside its folder.", "Do not trust it.")
     if len(path.parts) > MAX_PATH_DEPTH:
         raise ArchiveError(f"{archive} has folders nested more than {MAX_PATH_DEPTH} deep.", "Flatten it.")
     return str(path)

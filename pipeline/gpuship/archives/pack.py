@@ -14,15 +14,22 @@ from typing import IO, Any, cast
 
 from zlib_ng import zlib_ng
 
+from gpuship.archives.members import file_mode
+from gpuship.compat.systems import system_of
+from gpuship.records.target import PackFormat
+
 _BLOCK = 1 << 20
 _WINDOW = 1 << 15
 _LEVEL = 6
+_RAW_DEFLATE = -15  # zlib's name for a full window and no header
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"  # no name, no time
 _TIME = 315532800  # 1980, the earliest that a zip can hold
+_MADE_ON_UNIX = 3  # so that unzip reads the modes
+_EXECUTABLE_IN_A_ZIP = (".exe", ".dll")  # by name, since the machine that packs may keep no exec bits
 
 
-def extension(os_name: str) -> str:
-    return ".zip" if os_name == "windows" else ".tar.gz"
+def extension(os_name: str) -> PackFormat:
+    return system_of(os_name).pack_format
 
 
 def listing(folder: Path) -> dict[str, Path]:
@@ -31,11 +38,11 @@ def listing(folder: Path) -> dict[str, Path]:
     return {path.relative_to(folder).as_posix(): path for path in found}
 
 
-def pack(files: Mapping[str, Path], archive: Path, kind: str, threads: int | None = None) -> None:
-    """`kind` is an `extension`. A zip holds the files that links lead to, since Explorer drops links."""
+def pack(files: Mapping[str, Path], archive: Path, pack_format: PackFormat, threads: int | None = None) -> None:
+    """A zip holds the files that links lead to, since Explorer drops links."""
     threads = threads or os.cpu_count() or 1
     with ThreadPoolExecutor(threads) as pool, archive.open("wb") as output:
-        write = _write_zip if kind == ".zip" else _write_tar
+        write = _WRITERS[pack_format]
         write(dict(sorted(files.items())), output, pool, threads)
 
 
@@ -43,19 +50,21 @@ class _Deflater:
     """zlib's compressor interface over fixed blocks, so that the thread count does not show in the bytes."""
 
     def __init__(self, pool: ThreadPoolExecutor, threads: int) -> None:
-        self._pool, self._limit = pool, 2 * threads
+        self._pool = pool
+        self._most_pending = 2 * threads
         self._pending: deque[Future[bytes]] = deque()
-        self._buffer, self._window = bytearray(), b""
+        self._buffer = bytearray()
+        self._window = b""
 
     def compress(self, data: bytes) -> bytes:
         self._buffer += data
         while len(self._buffer) >= _BLOCK:
             self._submit(zlib_ng.Z_SYNC_FLUSH)
-        return self._collect(self._limit)
+        return self._collect(keep=self._most_pending)
 
     def flush(self) -> bytes:
         self._submit(zlib_ng.Z_FINISH)
-        return self._collect(0)
+        return self._collect(keep=0)
 
     def _submit(self, ending: int) -> None:
         block = bytes(memoryview(self._buffer)[:_BLOCK])
@@ -64,22 +73,29 @@ class _Deflater:
         self._window = block[-_WINDOW:]
 
     def _collect(self, keep: int) -> bytes:
-        return b"".join(self._pending.popleft().result() for _ in range(len(self._pending) - keep))
+        """The oldest blocks' output, until only `keep` are pending."""
+        done = []
+        while len(self._pending) > keep:
+            done.append(self._pending.popleft().result())
+        return b"".join(done)
 
 
 def _deflate(block: bytes, window: bytes, ending: int) -> bytes:
-    compressor = zlib_ng.compressobj(_LEVEL, wbits=-15, zdict=window)
+    compressor = zlib_ng.compressobj(_LEVEL, wbits=_RAW_DEFLATE, zdict=window)
     return compressor.compress(block) + compressor.flush(ending)
 
 
 class _GzipStream:
     def __init__(self, output: IO[bytes], deflater: _Deflater) -> None:
-        self._output, self._deflater = output, deflater
-        self._crc = self._size = 0
+        self._output = output
+        self._deflater = deflater
+        self._crc = 0
+        self._size = 0
         output.write(_GZIP_HEADER)
 
     def write(self, data: bytes) -> None:
-        self._crc, self._size = zlib_ng.crc32(data, self._crc), self._size + len(data)
+        self._crc = zlib_ng.crc32(data, self._crc)
+        self._size += len(data)
         self._output.write(self._deflater.compress(data))
 
     def tell(self) -> int:
@@ -96,11 +112,14 @@ def _write_tar(files: Mapping[str, Path], output: IO[bytes], pool: ThreadPoolExe
             info = tarfile.TarInfo(name)
             info.mtime = _TIME
             if path.is_symlink():
-                info.type, info.linkname, info.mode = tarfile.SYMTYPE, str(path.readlink()), 0o777
+                info.type = tarfile.SYMTYPE
+                info.linkname = str(path.readlink())
+                info.mode = 0o777
                 tar.addfile(info)
                 continue
             status = path.stat()
-            info.size, info.mode = status.st_size, 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+            info.size = status.st_size
+            info.mode = file_mode(executable=bool(status.st_mode & stat.S_IXUSR))
             with path.open("rb") as content:
                 tar.addfile(info, content)
     stream.finish()
@@ -110,9 +129,14 @@ def _write_zip(files: Mapping[str, Path], output: IO[bytes], pool: ThreadPoolExe
     with zipfile.ZipFile(output, "w") as opened:
         for name, path in files.items():
             info = zipfile.ZipInfo(name)
-            mode = 0o755 if name.lower().endswith((".exe", ".dll")) else 0o644
-            info.create_system, info.external_attr = 3, (stat.S_IFREG | mode) << 16
-            info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, path.stat().st_size
+            mode = file_mode(executable=name.lower().endswith(_EXECUTABLE_IN_A_ZIP))
+            info.create_system = _MADE_ON_UNIX
+            info.external_attr = (stat.S_IFREG | mode) << 16
+            info.compress_type = zipfile.ZIP_DEFLATED
+            info.file_size = path.stat().st_size
             with path.open("rb") as content, opened.open(info, "w") as member:
                 cast(Any, member)._compressor = _Deflater(pool, threads)  # zipfile has no public way to choose one
                 shutil.copyfileobj(content, member, _BLOCK)
+
+
+_WRITERS = {PackFormat.TAR_GZ: _write_tar, PackFormat.ZIP: _write_zip}

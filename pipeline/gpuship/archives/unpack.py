@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from gpuship.archives.members import Member, members
+from gpuship.archives.members import COPY_BUFFER, Member, MemberKind, file_mode, members, points_outside
 from gpuship.errors import ArchiveError
 
 
@@ -21,33 +21,37 @@ def unpack(archive: Path, folder: Path) -> None:
 
 
 def _unpack(archive: Path, root: Path) -> None:
+    links = []
     with members(archive) as listing:
-        links = [member for member in listing if not _write(archive, member, root)]
+        for member in listing:
+            if member.kind == MemberKind.LINK:
+                links.append(member)
+            else:
+                _write(archive, member, root)
     # Links come last, so that no file is written through one.
     for link in links:
         _place(archive, link.path, root).symlink_to(link.link)
     for link in links:
         if not Path(os.path.realpath(root / link.path)).is_relative_to(root):
             (root / link.path).unlink()
-            raise _outside(archive, link.path)
+            raise points_outside(archive, link.path)
 
 
-def _write(archive: Path, member: Member, root: Path) -> bool:
-    if member.kind == "link":
-        return False
+def _write(archive: Path, member: Member, root: Path) -> None:
     path = _place(archive, member.path, root)
-    if member.kind == "folder":
+    if member.kind == MemberKind.FOLDER:
         path.mkdir(exist_ok=True)
-    elif member.content is None:
+    elif member.kind == MemberKind.HARDLINK:
         shutil.copy(_inside(archive, member.link, root), path)
     else:
+        assert member.content is not None
         with path.open("wb") as file:
-            shutil.copyfileobj(member.content, file, 1 << 20)
-        path.chmod(0o755 if member.executable else 0o644)
-    return True
+            shutil.copyfileobj(member.content, file, COPY_BUFFER)
+        path.chmod(file_mode(executable=member.executable))
 
 
 def _place(archive: Path, name: str, root: Path) -> Path:
+    """Makes the folder for a member, and clears its place."""
     path = root / name
     if path != root:
         _inside(archive, os.path.dirname(name), root).mkdir(parents=True, exist_ok=True)  # noqa: PTH120
@@ -59,9 +63,5 @@ def _place(archive: Path, name: str, root: Path) -> Path:
 def _inside(archive: Path, name: str, root: Path) -> Path:
     path = Path(os.path.realpath(root / name))
     if not path.is_relative_to(root):
-        raise _outside(archive, name)
+        raise points_outside(archive, name)
     return path
-
-
-def _outside(archive: Path, name: str) -> ArchiveError:
-    return ArchiveError(f"{archive} has the member {name!r}, which points outside its folder.", "Do not trust it.")

@@ -1,15 +1,16 @@
 """Examines files that anyone built."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpuship.audit import gpu, system
+from gpuship.audit import cuda, glibc
 from gpuship.audit.engine import Examination, tidy
 from gpuship.audit.opening import open_trees
-from gpuship.compat import cuda, libraries
-from gpuship.compat.grid import Grid, gpu_driver_grid, least_driver
-from gpuship.compat.tables import numbers
+from gpuship.binaries.formats import FORMAT_NAMES
+from gpuship.binaries.tree import Tree
+from gpuship.compat import libraries
+from gpuship.compat.grid import Grid
 from gpuship.compat.verdict import CodeVerdict, worst
 from gpuship.errors import InputError, from_os_error
 from gpuship.records.audit import Finding, warning
@@ -46,55 +47,53 @@ def check(path: Path, machines: Sequence[Machine]) -> CheckReport:
     except OSError as error:
         failure = from_os_error(error)
         raise InputError(f"Cannot read {path}: {failure.message}", failure.remedy) from error
-    trees = [examination.tree for _, examination in examined]
-    if not any(tree.binaries or tree.corrupt or tree.links or tree.form == "wheel" for tree in trees):
-        raise InputError(f"{path} holds no ELF or PE file.", "Check the path. Other formats are not read.")
-    findings = [
-        replace(finding, file=prefix + finding.file)
-        for prefix, examination in examined
-        for group in (
-            examination.anywhere(),
-            _left_to_machine(examination),
-            *map(examination.on, machines or [Machine()]),
-        )
-        for finding in group
-    ]
-    verdicts = [(machine, worst(gpu.verdict_on(tree, machine) for tree in trees)) for machine in machines]
-    systems = {binary.os for tree in trees for binary in tree.binaries.values()}
-    code, os = gpu.combined_code(trees), "windows" if "windows" in systems and "linux" not in systems else "linux"
+    examinations = [examination for _, examination in examined]
+    trees = [examination.tree for examination in examinations]
+    if not any(map(_has_something_to_judge, trees)):
+        raise InputError(f"{path} holds no {FORMAT_NAMES} file.", "Check the path. Other formats are not read.")
+    findings = []
+    for prefix, examination in examined:
+        findings += [replace(each, file=prefix + each.file) for each in _findings(examination, machines)]
     return CheckReport(
         findings=tidy(findings),
-        machines=tuple(Judged(machine.label, each.gpu_code, each.cuda_error) for machine, each in verdicts),
-        needs=_needs([examination for _, examination in examined], least_driver(code, os)),
-        grid=gpu_driver_grid(code, os) if code.groups else None,
+        machines=tuple(_judge(trees, machine) for machine in machines),
+        needs=_needs(examinations),
+        grid=cuda.grid(trees),
     )
 
 
-def _left_to_machine(examination: Examination) -> list[Finding]:
-    edges = (edge for load in examination.loads for edge in load.edges if not edge.found)
-    return [
-        warning(
-            "library-from-dependency",
-            edge.importer,
-            f"{edge.importer} needs {edge.name}, which this release declares that the machine provides.",
-            "`gpuship install` checks that it is there.",
-        )
-        for edge in edges
-        if libraries.is_provided(edge.name, examination.tree.provides)
-    ]
+def _has_something_to_judge(tree: Tree) -> bool:
+    return bool(tree.binaries or tree.corrupt or tree.links or tree.is_wheel)
 
 
-def _needs(examined: list[Examination], driver: str | None) -> Needs:
-    binaries = [binary for each in examined for binary in each.tree.binaries.values() if binary.os]
-    glibcs = list(filter(None, (system.least_glibc(each.tree, each.loads) for each in examined)))
-    outside = {name for each in examined for name in each.outside_libraries()}
-    images = {image for each in examined for facts in each.tree.gpu.values() for image in facts.images}
+def _findings(examination: Examination, machines: Sequence[Machine]) -> Iterator[Finding]:
+    yield from examination.anywhere()
+    yield from _left_to_machine(examination)
+    for machine in machines or [Machine()]:
+        yield from examination.on(machine)
+
+
+def _left_to_machine(examination: Examination) -> Iterator[Finding]:
+    for edge in examination.outside_edges():
+        if libraries.is_provided(edge.name, examination.tree.provides):
+            message = f"{edge.importer} needs {edge.name}, which this release declares that the machine provides."
+            remedy = "`gpuship install` checks that it is there."
+            yield warning("library-from-dependency", edge.importer, message, remedy)
+
+
+def _judge(trees: Sequence[Tree], machine: Machine) -> Judged:
+    verdict = worst(cuda.verdict_on(tree, machine) for tree in trees)
+    return Judged(machine.label, verdict.gpu_code, verdict.cuda_error)
+
+
+def _needs(examinations: Sequence[Examination]) -> Needs:
+    trees = [each.tree for each in examinations]
+    binaries = [binary for tree in trees for binary in tree.binaries.values()]
+    outside = {name for each in examinations for name in each.outside_libraries()}
     return Needs(
-        platforms=tuple(sorted({f"{binary.os}-{binary.arch}" for binary in binaries})),
-        driver=driver,
-        glibc="unknown" if "unknown" in glibcs else max(glibcs, key=numbers, default=None),
-        libraries=tuple(
-            sorted(n for n in outside if not libraries.is_glibc(n) and not libraries.is_system(n, "windows"))
-        ),
-        gpu_code=tuple(cuda.image_names(images)),
+        platforms=tuple(sorted({f"{binary.os}-{binary.arch}" for binary in binaries if binary.os})),
+        driver=cuda.driver_needed(trees),
+        glibc=glibc.newest(glibc.least_glibc(each.tree, each.loads) for each in examinations),
+        libraries=tuple(sorted(name for name in outside if not libraries.goes_without_saying(name))),
+        gpu_code=cuda.code_names(trees),
     )

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from gpuship.audit import gpu, linking, symbols, system
+from gpuship.audit import cuda, linking, symbols, system
+from gpuship.binaries.loads import Edge
 from gpuship.binaries.tree import Tree
 from gpuship.compat.machines import describe
 from gpuship.records.audit import Finding
@@ -16,29 +17,36 @@ class Examination:
         self.loads = self.loader.load_all()
 
     def anywhere(self) -> list[Finding]:
-        return [*system.file_findings(self.tree), *self.linking(), *gpu.file_findings(self.tree)]
+        """What is wrong on any machine."""
+        return [*system.file_findings(self.tree), *self.linking(), *cuda.file_findings(self.tree)]
 
     def linking(self) -> list[Finding]:
-        found = (self.tree, self.loader, self.loads)
-        return [*linking.library_findings(*found), *symbols.symbol_findings(*found)]
+        return [
+            *linking.library_findings(self.tree, self.loader, self.loads),
+            *symbols.symbol_findings(self.tree, self.loader, self.loads),
+        ]
 
     def on_system(self, machine: Machine, *, and_newer: bool = False) -> list[Finding]:
+        """What is wrong on this machine, GPU code aside. With `and_newer`, it stands for every later glibc too."""
         findings = list(system.machine_findings(self.tree, self.loads, machine, and_newer=and_newer))
         if machine.gpus == ():
             findings += linking.driver_findings(self.tree, self.loads, describe(machine))
         return findings
 
     def on(self, machine: Machine) -> list[Finding]:
-        return [*self.on_system(machine), *gpu.machine_findings(self.tree, machine)]
+        return [*self.on_system(machine), *cuda.machine_findings(self.tree, machine)]
+
+    def outside_edges(self) -> list[Edge]:
+        """The needs that no file of the tree meets."""
+        return [edge for load in self.loads for edge in load.edges if not edge.found]
 
     def outside_libraries(self) -> set[str]:
-        return {edge.name for load in self.loads for edge in load.edges if not edge.found}
+        return {edge.name for edge in self.outside_edges()}
 
 
 def tidy(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Each once, errors first. A warning goes where the same thing is an error elsewhere."""
-    ordered = sorted(findings, key=lambda finding: finding.severity != "error")
+    """Each once, errors first. A warning is dropped where the same thing is an error elsewhere."""
     unique: dict[tuple[str, str], Finding] = {}
-    for finding in ordered:
+    for finding in sorted(findings, key=lambda finding: not finding.is_error):
         unique.setdefault((finding.code, finding.message), finding)
     return tuple(unique.values())

@@ -5,98 +5,154 @@ import posixpath
 import re
 import shutil
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
-from gpuship.archives.members import Allowance, Member, is_zip, members
-from gpuship.binaries.loader import key, origin_folders
-from gpuship.binaries.read import HEAD, looks_binary
-from gpuship.binaries.tree import Tree, folder_tree, is_provides
+from gpuship.archives.members import COPY_BUFFER, Allowance, Member, MemberKind, is_zip, members
+from gpuship.binaries.facts import Binary
+from gpuship.binaries.formats import FORMAT_NAMES, format_of
+from gpuship.binaries.read import HEAD, looks_binary, read_head
+from gpuship.binaries.tree import Form, Tree, folder_tree, is_provides
+from gpuship.compat.systems import system_of
 from gpuship.errors import ArchiveError, InputError
 
 MAX_NESTING = 3
 _ARCHIVE = re.compile(r".*\.(whl|zip|tgz|tar(\.(gz|xz|bz2))?)", re.IGNORECASE)
 _ARCHIVE_MAGIC = (b"PK", b"\x1f\x8b", b"\xfd7zXZ", b"BZh")
+_TAR_MAGIC_OFFSET = 257
+_WHEEL_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_LARGEST_METADATA = 1 << 20
 
 Trees = Iterator[tuple[str, Tree]]  # each with the prefix of its files' names
 
 
 def open_trees(path: Path) -> Trees:
     if path.is_dir():
-        tree, allowance = folder_tree(path), Allowance()
-        yield "", tree
-        for name in filter(_ARCHIVE.fullmatch, tree.executable):
-            yield from _nested(path / name, name, allowance, 1)
+        yield from _folder_trees(path)
         return
     if not path.is_file():
         raise InputError(f"{path} is not a file or folder.", "Check the path.")
-    with path.open("rb") as file:
-        head = file.read(HEAD)
+    head = read_head(path)
     if looks_binary(head, path.name):
         yield "", _file_tree(path)
-    elif _ARCHIVE.fullmatch(path.name) or head.startswith(_ARCHIVE_MAGIC) or head[257:262] == b"ustar":
-        yield from _archive_trees(path, path.name, "", Allowance(), 1)
+    elif _looks_like_archive(head, path.name):
+        yield from _archive_trees(path, str(path), "", Allowance(), depth=1)
     else:
-        raise InputError(f"{path} is not a binary or an archive.", "Give a folder, tar, zip, wheel, ELF or PE file.")
+        remedy = f"Give a folder, tar, zip, wheel, {FORMAT_NAMES} file."
+        raise InputError(f"{path} is not a binary or an archive.", remedy)
+
+
+def _looks_like_archive(head: bytes, name: str) -> bool:
+    if _ARCHIVE.fullmatch(name):
+        return True
+    return head.startswith(_ARCHIVE_MAGIC) or head.startswith(b"ustar", _TAR_MAGIC_OFFSET)
+
+
+def _folder_trees(folder: Path) -> Trees:
+    tree = folder_tree(folder)
+    yield "", tree
+    allowance = Allowance()
+    for name in filter(_ARCHIVE.fullmatch, tree.executable):
+        yield from _archive_trees(folder / name, name, f"{name}/", allowance, depth=1)
 
 
 def _file_tree(path: Path) -> Tree:
     """The file, with the neighbours that the loader would take."""
-    tree, folder = Tree(form="file"), path.resolve().parent
+    tree = Tree(form=Form.FILE)
     tree.add_from_disk(path.name, path)
-    queue: list[tuple[str, list[str]]] = [(path.name, [])]
-    for name, inherited in queue:
-        if (binary := tree.binaries.get(name)) is None:
+    folder = path.resolve().parent
+    waiting: deque[tuple[str, list[str]]] = deque([(path.name, [])])
+    while waiting:
+        name, inherited = waiting.popleft()
+        binary = tree.binaries.get(name)
+        if binary is None or not binary.libraries:
             continue
-        places = ["."] if binary.os == "windows" else origin_folders(binary.runpath or binary.rpath, name) + inherited
-        wanted = {key(library, binary.os) for library in (*binary.needed, *binary.delayed)}
-        for place in places:
-            for file in sorted((folder / place).glob("*")):
-                found = posixpath.normpath(f"{place}/{file.name}")
-                if key(file.name, binary.os) in wanted and file.is_file() and found not in tree.executable:
-                    tree.add_from_disk(found, file)
-                    queue.append((found, places))
+        places = _places_searched(binary, name, inherited)
+        for neighbour, file in _libraries_in(folder, places, binary):
+            if neighbour not in tree.executable:
+                tree.add_from_disk(neighbour, file)
+                waiting.append((neighbour, places))
     return tree
 
 
+def _places_searched(binary: Binary, name: str, inherited: list[str]) -> list[str]:
+    binary_format = format_of(binary)
+    if system_of(binary_format.os).libraries_beside_programs:
+        return ["."]
+    return binary_format.own_folders(binary, name) + inherited
+
+
+def _libraries_in(folder: Path, places: list[str], binary: Binary) -> Iterator[tuple[str, Path]]:
+    key = format_of(binary).library_key
+    wanted = set(map(key, binary.libraries))
+    for place in places:
+        for file in sorted((folder / place).glob("*")):
+            if key(file.name) in wanted and file.is_file():
+                yield posixpath.normpath(f"{place}/{file.name}"), file
+
+
 def _archive_trees(path: Path, name: str, prefix: str, allowance: Allowance, depth: int) -> Trees:
+    """`name` is what the user knows the archive as, since one that is nested is read from a copy."""
     if depth > MAX_NESTING:
-        raise ArchiveError(f"{prefix[:-1]} is nested more than {MAX_NESTING} archives deep.", "Unpack it first.")
-    tree = Tree(form="wheel" if name.endswith(".whl") else "zip" if is_zip(path) else "tar")
-    with tempfile.TemporaryDirectory(prefix="gpuship-") as scratch, members(path, allowance) as listing:
+        raise ArchiveError(f"{name} is nested more than {MAX_NESTING} archives deep.", "Unpack it first.")
+    tree = Tree(form=_form(path, name))
+    with tempfile.TemporaryDirectory(prefix="gpuship-") as scratch, members(path, allowance, name) as listing:
         copy = Path(scratch, "member")
         for member in listing:
             _add_member(tree, member, copy)
             if copy.exists() and member.path not in tree.binaries and _ARCHIVE.fullmatch(member.path):
-                yield from _nested(copy, f"{prefix}{member.path}", allowance, depth + 1)
+                inner = prefix + member.path
+                yield from _archive_trees(copy, inner, f"{inner}/", allowance, depth + 1)
             copy.unlink(missing_ok=True)
     yield prefix, tree
 
 
-def _nested(path: Path, name: str, allowance: Allowance, depth: int) -> Trees:
-    try:
-        yield from _archive_trees(path, name, f"{name}/", allowance, depth)
-    except ArchiveError as error:
-        raise ArchiveError(error.message.replace(str(path), name), error.remedy) from error
+def _form(path: Path, name: str) -> Form:
+    if name.endswith(".whl"):
+        return Form.WHEEL
+    if is_zip(path):
+        return Form.ZIP
+    return Form.TAR
 
 
 def _add_member(tree: Tree, member: Member, copy: Path) -> None:
-    if member.kind == "link":
+    """Leaves a binary, or an archive to look into, in `copy`."""
+    if member.kind == MemberKind.LINK:
         tree.links[member.path] = member.link
-    elif member.kind == "hardlink":
-        tree.executable[member.path] = tree.executable.get(member.link, False)
-        if member.link in tree.binaries:
-            tree.binaries[member.path], tree.gpu[member.path] = tree.binaries[member.link], tree.gpu[member.link]
-    elif member.content and re.fullmatch(r"[^/]+\.dist-info/METADATA", member.path):
-        requires = email.message_from_bytes(member.content.read(1 << 20)).get_all("Requires-Dist", [])
-        tree.requires = tuple(re.split(r"[^\w.-]", str(line))[0].lower() for line in requires)
-    elif member.content and is_provides(member.path):
+    elif member.kind == MemberKind.HARDLINK:
+        _add_hardlink(tree, member)
+    elif member.content is None:
+        return
+    elif _WHEEL_METADATA.fullmatch(member.path):
+        tree.requires = _requirements(member.content)
+    elif is_provides(member.path):
         tree.read_provides(member.content)
-    elif member.content:
-        head = member.content.read(HEAD)
-        # An archive in a wheel is the package's data.
-        if looks_binary(head, member.path) or (tree.form != "wheel" and _ARCHIVE.fullmatch(member.path)):
-            with copy.open("wb") as file:
-                file.write(head)
-                shutil.copyfileobj(member.content, file, 1 << 20)
-        tree.add(member.path, copy if copy.exists() else None, executable=member.executable)
+    else:
+        _add_file(tree, member, member.content, copy)
+
+
+def _add_hardlink(tree: Tree, member: Member) -> None:
+    tree.executable[member.path] = tree.executable.get(member.link, False)
+    if member.link in tree.binaries:
+        tree.binaries[member.path] = tree.binaries[member.link]
+        tree.gpu[member.path] = tree.gpu[member.link]
+
+
+def _add_file(tree: Tree, member: Member, content: IO[bytes], copy: Path) -> None:
+    head = content.read(HEAD)
+    is_inner_archive = _ARCHIVE.fullmatch(member.path) and not tree.is_wheel  # in a wheel it is the package's data
+    if not looks_binary(head, member.path) and not is_inner_archive:
+        tree.add(member.path, None, executable=member.executable)
+        return
+    with copy.open("wb") as file:
+        file.write(head)
+        shutil.copyfileobj(content, file, COPY_BUFFER)
+    tree.add(member.path, copy, executable=member.executable)
+
+
+def _requirements(metadata: IO[bytes]) -> tuple[str, ...]:
+    """Only the names. `packaging` would refuse the malformed lines that some published wheels have."""
+    lines = email.message_from_bytes(metadata.read(_LARGEST_METADATA)).get_all("Requires-Dist", [])
+    return tuple(re.split(r"[^\w.-]", str(line))[0].lower() for line in lines)

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from mmap import mmap
 from typing import NamedTuple
 
 from gpuship.records.enums import StrEnum
 from gpuship.records.machine import Arch, Os
+
+X86 = "x86"  # 32-bit, which is read and never built
 
 
 class BinaryKind(StrEnum):
@@ -26,7 +29,18 @@ class Import(NamedTuple):
     optional: bool = False  # weak, or delay-loaded
 
 
-Span = tuple[int, int]  # offset and size
+class Span(NamedTuple):
+    """Some of a file's bytes."""
+
+    offset: int
+    size: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+    def holds(self, data: mmap, wanted: bytes) -> bool:
+        return data.find(wanted, self.offset, self.end) >= 0
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,7 @@ class Binary:
     fatbins: tuple[Span, ...] = ()
     constants: tuple[Span, ...] = ()  # where its strings are
 
+    # Of ELF files only.
     soname: str | None = None
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] = ()
@@ -51,7 +66,20 @@ class Binary:
     executable_stack: bool = False
     cpu: str | None = None
 
+    # Of PE files only.
     abi: Abi | None = None
     linker_version: tuple[int, int] = (0, 0)
     file_version: tuple[int, int] | None = None
     signed: bool = False
+
+    @property
+    def is_program(self) -> bool:
+        return self.kind == BinaryKind.PROGRAM
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        """Those that it needs to start, then those that it loads at their first use."""
+        return self.needed + self.delayed
+
+    def is_for(self, os: str | None, arch: str | None) -> bool:
+        return self.os == os and self.arch == arch

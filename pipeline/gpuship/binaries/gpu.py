@@ -1,7 +1,7 @@
-"""Sums up one file's GPU code."""
+"""Sums up one file's CUDA code."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from mmap import mmap
 
@@ -11,12 +11,15 @@ from gpuship.compat import libraries
 from gpuship.compat.tables import table
 from gpuship.records.audit import GpuCode, GpuImage
 
-_STATIC_RUNTIME = "CUDA driver version is insufficient for CUDA runtime version"
+_STATIC_RUNTIME_MARKS = ("CUDA driver version is insufficient for CUDA runtime version", "cuInit")
+_MANY_FATBINS = 50  # each of NVIDIA's libraries has more
+
+Group = tuple[GpuImage, ...]
 
 
 @dataclass(frozen=True)
 class GpuFacts:
-    groups: Mapping[tuple[GpuImage, ...], int] = field(default_factory=dict)  # images: how many fatbins have them
+    groups: Mapping[Group, int] = field(default_factory=dict)  # images: how many fatbins have them
     images: frozenset[GpuImage] = frozenset()  # also those of fatbins with no kernel
     runtime: str | None = None  # the major version of the CUDA that it uses
     compilers: frozenset[str] = frozenset()
@@ -28,29 +31,54 @@ class GpuFacts:
 
 
 def read_gpu(data: mmap, binary: Binary, name: str) -> GpuFacts:
-    def has(text: str) -> bool:
-        return any(data.find(text.encode(), at, at + size) >= 0 for at, size in binary.constants)
-
-    found = [entries for span in binary.fatbins for entries in fatbin.containers(data, span)]
-    images = frozenset(entry.image for entries in found for entry in entries)
-    majors = [libraries.cuda_major(library) for library in (name, *binary.needed)]
+    containers = [entries for span in binary.fatbins for entries in fatbin.containers(data, span)]
+    images = frozenset(entry.image for entries in containers for entry in entries)
     is_vendor = libraries.is_vendor(name.replace("_static.a", ".so"))
-    if not is_vendor and not any(majors) and has(_STATIC_RUNTIME) and has("cuInit"):
-        majors += [major for major, mark in table("cuda")["static_runtime_marks"].items() if has(mark)]
-    embeds_vendor = not is_vendor and len(found) > 50 and any(map(has, table("libraries")["embedded_vendor_marks"]))
-    groups, compilers = Counter[tuple[GpuImage, ...]](), set[str]()
-    if is_vendor or embeds_vendor:
+    embeds_vendor = not is_vendor and len(containers) > _MANY_FATBINS and _has_vendor_mark(data, binary)
+
+    groups: Counter[Group] = Counter()
+    compilers: set[str] = set()
+    if not is_vendor and not embeds_vendor:
+        groups, compilers = _inspect(data, containers)
+    elif images:
         # NVIDIA's libraries choose among their fatbins at run time, so any one that fits will do.
-        groups.update([_ordered(images)] if images else [])
-    else:
-        for entries in found:
-            has_kernel, compiler = fatbin.inspect(data, entries)
-            groups.update([_ordered(frozenset(entry.image for entry in entries))] if has_kernel else [])
-            compilers.update([compiler] if compiler else [])
+        groups[_group(images)] = 1
+
+    majors = [major for major in map(libraries.cuda_major, (name, *binary.needed)) if major]
+    if not majors and not is_vendor:
+        majors = _static_runtimes(data, binary)
     majors += [compiler.partition(".")[0] for compiler in compilers]
-    runtime = max(filter(None, majors), key=int, default=None)
+    runtime = max(majors, key=int, default=None)
     return GpuFacts(groups, images, runtime, frozenset(compilers), embeds_vendor)
 
 
-def _ordered(images: frozenset[GpuImage]) -> tuple[GpuImage, ...]:
-    return tuple(sorted(images, key=repr))
+def _inspect(data: mmap, containers: list[list[fatbin.Entry]]) -> tuple[Counter[Group], set[str]]:
+    """The images of the containers that hold a kernel, and the versions of nvcc that built any."""
+    groups: Counter[Group] = Counter()
+    compilers = set()
+    for entries in containers:
+        has_kernel, compiler = fatbin.inspect(data, entries)
+        if has_kernel:
+            groups[_group(entry.image for entry in entries)] += 1
+        if compiler:
+            compilers.add(compiler)
+    return groups, compilers
+
+
+def _static_runtimes(data: mmap, binary: Binary) -> list[str]:
+    """The major versions that a statically linked CUDA runtime has the marks of."""
+    if not all(_has_text(data, binary, mark) for mark in _STATIC_RUNTIME_MARKS):
+        return []
+    return [major for major, mark in table("cuda")["static_runtime_marks"].items() if _has_text(data, binary, mark)]
+
+
+def _has_vendor_mark(data: mmap, binary: Binary) -> bool:
+    return any(_has_text(data, binary, mark) for mark in table("libraries")["embedded_vendor_marks"])
+
+
+def _has_text(data: mmap, binary: Binary, text: str) -> bool:
+    return any(span.holds(data, text.encode()) for span in binary.constants)
+
+
+def _group(images: Iterable[GpuImage]) -> Group:
+    return tuple(sorted(set(images), key=repr))

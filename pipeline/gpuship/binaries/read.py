@@ -1,63 +1,94 @@
 """Tells a binary by its first bytes, and reads it."""
 
-import mmap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
-from gpuship.binaries.facts import Binary, BinaryKind
-from gpuship.binaries.fatbin import MAGIC
+from gpuship.binaries import fatbin, static
+from gpuship.binaries.facts import Binary, BinaryKind, Span
+from gpuship.binaries.formats import FORMATS
 from gpuship.binaries.gpu import GpuFacts, read_gpu
-from gpuship.errors import CorruptBinaryError
+from gpuship.errors import CorruptBinaryError, ToolchainError
 
-HEAD = 4096
-_PE_SUFFIXES = (".exe", ".dll", ".pyd")
+HEAD = 4096  # enough bytes to tell a file's format
+_PACKAGES = {"elftools": "pyelftools"}  # where a package is not named as its module is
+
+_Reader = Callable[[mmap], Binary | None]
 
 
 def looks_binary(head: bytes, name: str) -> bool:
-    if head.startswith(b"MZ"):
-        at = int.from_bytes(head[60:64], "little")
-        return head[at : at + 4] == b"PE\0\0" or name.lower().endswith(_PE_SUFFIXES)
-    return head.startswith((b"\x7fELF", b"!<arch>\n", MAGIC))
+    return _reader_for(head, name) is not None
 
 
 def read_binary(path: Path) -> Binary | None:
     """None for a file that is not host code."""
-    with _mapped(path, path.name) as data:
-        return None if data is None else _read(data)
+    read = _reader_for(read_head(path), path.name)
+    if read is None:
+        return None
+    with _mapped(path) as data, _naming_the_cause(path.name):
+        return read(data)
 
 
 def read_with_gpu(path: Path, name: str) -> tuple[Binary, GpuFacts] | None:
-    with _mapped(path, name) as data:
-        binary = None if data is None else _read(data)
-        return None if data is None or binary is None else (binary, read_gpu(data, binary, binary.soname or name))
+    read = _reader_for(read_head(path), name)
+    if read is None:
+        return None
+    with _mapped(path) as data, _naming_the_cause(name):
+        binary = read(data)
+        if binary is None:
+            return None
+        return binary, read_gpu(data, binary, binary.soname or name)
+
+
+def read_head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(HEAD)
+
+
+def _reader_for(head: bytes, name: str) -> _Reader | None:
+    for binary_format in FORMATS:
+        if binary_format.recognises(head, name):
+            return binary_format.read
+    if head.startswith(static.MAGIC):
+        return static.read_static
+    if head.startswith(fatbin.MAGIC):
+        return _read_bare_fatbin
+    return None
+
+
+def _read_bare_fatbin(data: mmap) -> Binary:
+    return Binary(None, None, BinaryKind.STATIC, fatbins=(Span(0, len(data)),))
 
 
 @contextmanager
-def _mapped(path: Path, name: str) -> Iterator[mmap.mmap | None]:
-    with path.open("rb") as file:
-        if not looks_binary(file.read(HEAD), name):
-            yield None
-            return
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            try:
-                yield data
-            except Exception as error:  # on damage, the parsers raise nearly every built-in kind
-                cause = str(error) if type(error) is ValueError else "its headers are malformed"
-                raise CorruptBinaryError(f"{name} cannot be read: {cause}.", "Build or fetch it again.") from error
+def _mapped(path: Path) -> Iterator[mmap]:
+    with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+        yield data
 
 
-def _read(data: mmap.mmap) -> Binary | None:
-    if data[:4] == MAGIC:
-        return Binary(None, None, BinaryKind.STATIC, fatbins=((0, len(data)),))
-    if data[:2] == b"MZ":
-        from gpuship.binaries.pe import read_pe
+@contextmanager
+def _naming_the_cause(name: str) -> Iterator[None]:
+    """Blames the file only for what is not this machine's fault."""
+    try:
+        yield
+    except ImportError as error:
+        message = f"Cannot read {name}, since {_package_of(error)} does not load: {error}."
+        raise ToolchainError(message, "Install gpuship again, with its dependencies.") from error
+    except MemoryError as error:
+        message = f"This machine ran out of memory while reading {name}."
+        raise ToolchainError(message, "Free some memory, and run this again.") from error
+    except OSError:
+        raise
+    except Exception as error:  # on damage, the parsers raise nearly every other built-in kind
+        cause = "its headers are malformed"
+        if type(error) is ValueError:  # which our own readers raise, with a message for users
+            cause = str(error)
+        raise CorruptBinaryError(f"{name} cannot be read: {cause}.", "Build or fetch it again.") from error
 
-        return read_pe(data)
-    if data[:1] == b"!":
-        from gpuship.binaries.static import read_static
 
-        return read_static(data)
-    from gpuship.binaries.elf import read_elf
-
-    return read_elf(data)
+def _package_of(error: ImportError) -> str:
+    if error.name is None:
+        return "a Python package"
+    module = error.name.partition(".")[0]
+    return f"the Python package {_PACKAGES.get(module, module)}"

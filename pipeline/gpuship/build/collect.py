@@ -9,7 +9,7 @@ from gpuship.build.job import Job
 from gpuship.errors import BuildError
 from gpuship.host.digests import walk
 from gpuship.host.files import sha256_file
-from gpuship.records.text import glob_pattern
+from gpuship.work.globs import glob_pattern
 
 _NOT_OUTPUT = ("CMakeFiles", launcher.LINK)
 _WILDCARDS = frozenset("*?[{")

@@ -21,7 +21,8 @@ from gpuship.work import process
 
 class Signer:
     def __init__(self, settings: Authenticode, root: Path) -> None:
-        self._settings, self._root = settings, root
+        self._settings = settings
+        self._root = root
         self._key = _read_key(settings.key, root) if settings.key else b""
         self.identity = codec.digest([settings, hashlib.sha256(self._key).hexdigest()])
 
@@ -36,22 +37,29 @@ class Signer:
 
     def _sign_in_place(self, file: Path) -> None:
         with tempfile.TemporaryDirectory() as private:
-            command = [fill(word, {"file": str(file)}) for word in self._settings.command]
-            if command and command == list(self._settings.command):
-                command.append(str(file))
-            command = command or self._osslsigncode(file, Path(private))
+            signed = Path(private, "signed")  # osslsigncode writes a copy, and the user's command signs in place
+            command = self._users_command(file) or self._osslsigncode(file, signed, Path(private))
             try:
                 result = process.run(command, cwd=self._root)
             except OSError as error:
                 remedy = "Install it, or give `sign.authenticode.command`."
                 raise BundleError(f"Cannot run {command[0]} to sign {file.name}: {error.strerror}.", remedy) from error
-            if not result.status and Path(private, "signed").exists():
-                shutil.copyfile(Path(private, "signed"), file)
+            if not result.status and signed.exists():
+                shutil.copyfile(signed, file)
         binary = read_binary(file)
         if result.status or binary is None or not binary.signed:
             raise BundleError(f"{command[0]} did not sign {file.name}:\n{result.output.strip()}", "Check `sign`.")
 
-    def _osslsigncode(self, file: Path, private: Path) -> list[str]:
+    def _users_command(self, file: Path) -> list[str]:
+        """The file goes where the command says {file}, or else at its end."""
+        words = self._settings.command
+        if not words:
+            return []
+        if not any("{file}" in word for word in words):
+            return [*words, str(file)]
+        return [fill(word, {"file": str(file)}) for word in words]
+
+    def _osslsigncode(self, file: Path, signed: Path, private: Path) -> list[str]:
         settings = self._settings
         if settings.password and settings.password not in os.environ:
             raise ConfigError(f"The variable {settings.password} is not set.", "Set it to the signing key's password.")
@@ -60,20 +68,26 @@ class Signer:
         if settings.password:
             (private / "password").write_text(os.environ[settings.password])
             command += ["-readpass", str(private / "password")]
-        command += ["-ts", settings.timestamp] if settings.timestamp else []
-        return [*command, "-in", str(file), "-out", str(private / "signed")]
+        if settings.timestamp:
+            command += ["-ts", settings.timestamp]
+        return [*command, "-in", str(file), "-out", str(signed)]
 
 
 def signer_for(settings: Authenticode | None, root: Path) -> Signer | None:
-    if settings and is_pull_request():
+    if settings is None:
+        return None
+    if is_pull_request():
         events.warn("Windows files are not signed in a pull request, which has no keys and publishes nothing.")
         return None
-    return Signer(settings, root) if settings else None
+    return Signer(settings, root)
 
 
 def _read_key(name: str, root: Path) -> bytes:
+    """A file holds the key itself, and a variable holds it in base64."""
     key = read_secret(name, root)
+    if not os.environ.get(name):
+        return key
     try:
-        return base64.b64decode(key) if os.environ.get(name) else key
+        return base64.b64decode(key)
     except binascii.Error as error:
         raise ConfigError(f"The variable {name} is not base64.", "Set it to the output of `base64 key.p12`.") from error

@@ -2,17 +2,21 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuship.binaries.facts import Binary
-from gpuship.binaries.loader import key
+from gpuship.binaries.facts import Binary, BinaryKind
+from gpuship.binaries.formats import format_for
 from gpuship.binaries.read import read_binary
 from gpuship.binaries.tree import Tree
 from gpuship.compat import libraries
+from gpuship.compat.libraries import LibraryFamily
+from gpuship.compat.systems import system_of
 from gpuship.errors import BundleError
 from gpuship.records.plan import PartBuild
+from gpuship.records.target import PackKind
 
 
 @dataclass(frozen=True)
@@ -22,70 +26,107 @@ class Library:
     binary: Binary
 
     @property
-    def family(self) -> libraries.LibraryFamily:
-        stem = re.split(r"\.so|\.dll", self.name, flags=re.IGNORECASE)[0]
-        return libraries.family_of(self.name) or libraries.LibraryFamily(stem, "runtime", "")
+    def family(self) -> LibraryFamily:
+        """One that the tables do not know is a family by itself."""
+        known = libraries.family_of(self.name)
+        return known or LibraryFamily(libraries.stem(self.name), PackKind.RUNTIME, re.escape(self.name))
+
+    def opened_at_run_time(self) -> list[str]:
+        pattern = self.family.loads
+        if pattern is None:
+            return []
+        return sorted(file.name for file in self.source.parent.iterdir() if re.fullmatch(pattern, file.name))
 
 
-def added_libraries(part: PartBuild, shipped: Tree, own_names: set[str], folders: Sequence[Path]) -> list[Library]:
+def added_libraries(part: PartBuild, shipped: Tree, own_names: Iterable[str], folders: Sequence[Path]) -> list[Library]:
     """`own_names` are the project's files, here or in another part. What is found nowhere is the audit's to report."""
-    os, found = part.platform.os, dict[str, Library]()
-    queue = [name for binary in shipped.binaries.values() for name in (*binary.needed, *binary.delayed)]
-    queue += [name for wanted in part.shipping.loads for name in _loaded(part, wanted, own_names, folders)]
-    for name in queue:
-        is_new = key(name, os) not in found and key(name, os) not in own_names
-        if is_new and _must_bundle(part, name) and (library := _find(part, name, folders)):
-            found[key(name, os)] = library
-            queue += library.binary.needed
-            if opens := library.family.loads:
-                queue += sorted(file.name for file in library.source.parent.iterdir() if re.fullmatch(opens, file.name))
-    return list(found.values())
+    supply = _Supply(part, own_names, folders)
+    waiting = deque(name for binary in shipped.binaries.values() for name in binary.libraries)
+    for entry in part.shipping.loads:
+        waiting += supply.files_meant_by(entry)
+    added: dict[str, Library] = {}
+    while waiting:
+        name = waiting.popleft()
+        if supply.key(name) in added or not supply.must_bundle(name):
+            continue
+        if library := supply.find(name):
+            added[supply.key(name)] = library
+            waiting += library.binary.needed
+            waiting += library.opened_at_run_time()
+    return list(added.values())
 
 
 def runtime_folders(part: PartBuild, shipped: Tree, needed: Sequence[Tree]) -> list[str]:
-    """Windows looks for every DLL's imports in the program's folder, wherever that DLL is."""
-    if part.platform.os == "linux":
-        return ["lib"]
-
-    def folders(trees: Sequence[Tree], kind: str) -> list[str]:
-        paths = (path for tree in trees for path, binary in tree.binaries.items() if binary.kind == kind)
-        return sorted(set(map(posixpath.dirname, paths)))
-
-    # With no program in sight, a backend's is in bin/, and a plain library is opened with its own folder searched.
-    programs = folders([shipped, *needed], "program")
-    return programs or folders(needed if part.shipping.optional else [shipped], "library") or ["bin"]
-
-
-def _must_bundle(part: PartBuild, name: str) -> bool:
-    family = libraries.family_of(name)
-    is_system = libraries.is_system(name, part.platform.os) and not (family and family.bundled)
-    left_out = libraries.is_driver(name) or libraries.why_not_redistributable(name)
-    return not is_system and not left_out and not libraries.is_provided(name, part.shipping.provides)
+    """The folders of the release that get the added libraries."""
+    system = system_of(part.platform.os)
+    if not system.libraries_beside_programs:
+        return [system.library_folder]
+    if beside_programs := _folders_with(BinaryKind.PROGRAM, [shipped, *needed]):
+        return beside_programs
+    # With no program in sight, a backend's is beside the libraries that the backend needs,
+    # and a plain library is opened with its own folder searched.
+    trees = needed if part.shipping.optional else [shipped]
+    return _folders_with(BinaryKind.LIBRARY, trees) or [system.library_folder]
 
 
-def _loaded(part: PartBuild, wanted: str, own_names: set[str], folders: Sequence[Path]) -> Iterator[str]:
-    """An entry of `loads` is a file's name, or a family's, such as nvrtc."""
-    if key(wanted, part.platform.os) in own_names or not _must_bundle(part, wanted) or _find(part, wanted, folders):
-        yield wanted
-        return
-    family = next((each for each in libraries.families() if each.name == wanted.lower().removeprefix("lib")), None)
-    for folder in folders if family else ():
-        files = [file for file in sorted(folder.glob("*")) if libraries.family_of(file.name) == family]
-        if binaries := [(file, binary) for file in files if ".alt" not in file.name and (binary := read_binary(file))]:
-            yield from (binary.soname or file.name for file, binary in binaries)
-            return
-    raise BundleError(
-        f"{part.id} loads {wanted}, which its toolchain does not have.",
-        "Name the file as it is opened, and add its conda-forge package to the part's `libs`.",
-    )
+def _folders_with(kind: BinaryKind, trees: Sequence[Tree]) -> list[str]:
+    return sorted({posixpath.dirname(path) for tree in trees for path in tree.of_kind(kind)})
 
 
-def _find(part: PartBuild, name: str, folders: Sequence[Path]) -> Library | None:
-    os = part.platform.os
-    for folder in folders:
-        files = [folder / name] if os == "linux" else [f for f in folder.glob("*") if key(f.name, os) == key(name, os)]
-        for file in filter(Path.is_file, files):
-            binary = read_binary(file)
-            if binary and (binary.os, binary.arch) == (os, part.platform.arch):
-                return Library(file.name, file, binary)
-    return None
+class _Supply:
+    """The libraries in a part's toolchain."""
+
+    def __init__(self, part: PartBuild, own_names: Iterable[str], folders: Sequence[Path]) -> None:
+        self.key = format_for(part.platform.os).library_key
+        self._part = part
+        self._own = set(map(self.key, own_names))
+        self._folders = folders
+
+    def must_bundle(self, name: str) -> bool:
+        if self.key(name) in self._own or libraries.is_provided(name, self._part.shipping.provides):
+            return False
+        if libraries.is_driver(name) or libraries.why_not_redistributable(name):
+            return False
+        family = libraries.family_of(name)
+        if family and family.bundled:
+            return True
+        return not libraries.is_system(name, self._part.platform.os)
+
+    def find(self, name: str) -> Library | None:
+        platform = self._part.platform
+        for folder in self._folders:
+            for file in filter(Path.is_file, self._namesakes(folder, name)):
+                binary = read_binary(file)
+                if binary and binary.is_for(platform.os, platform.arch):
+                    return Library(file.name, file, binary)
+        return None
+
+    def files_meant_by(self, entry: str) -> list[str]:
+        """An entry of `loads` is a file's name, or a family's, such as nvrtc."""
+        if not self.must_bundle(entry) or self.find(entry):
+            return [entry]
+        family_name = entry.lower().removeprefix("lib")
+        for folder in self._folders:
+            if names := _family_in(folder, family_name):
+                return names
+        raise BundleError(
+            f"{self._part.id} loads {entry}, which its toolchain does not have.",
+            "Name the file as it is opened, and add its conda-forge package to the part's `libs`.",
+        )
+
+    def _namesakes(self, folder: Path, name: str) -> list[Path]:
+        if system_of(self._part.platform.os).ignores_case:
+            return [file for file in folder.glob("*") if self.key(file.name) == self.key(name)]
+        return [folder / name]
+
+
+def _family_in(folder: Path, family_name: str) -> list[str]:
+    names = []
+    for file in sorted(folder.glob("*")):
+        family = libraries.family_of(file.name)
+        is_variant = ".alt" in file.name  # a second build of the same library, which nothing loads by default
+        if family is None or family.name != family_name or is_variant:
+            continue
+        if binary := read_binary(file):
+            names.append(binary.soname or file.name)
+    return names

@@ -1,19 +1,21 @@
-"""Packs of compiler runtimes and NVIDIA's libraries. They rarely change, so each is made once."""
+"""Packs of compiler runtimes and vendors' libraries. They rarely change, so each is made once."""
 
 import posixpath
 import shutil
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpuship import events
-from gpuship.bundle import patching
 from gpuship.bundle.closure import Library
+from gpuship.bundle.relocators import relocator_for
+from gpuship.compat.libraries import LibraryFamily
 from gpuship.compat.toolkits import toolkit_version
 from gpuship.host.files import fresh_folder, locked, read_record, remove_tree, write_atomically
 from gpuship.records import codec
+from gpuship.records.plan import Platform
 from gpuship.records.settings import Workspace
-from gpuship.records.target import Pack
+from gpuship.records.target import Pack, PackKind
 from gpuship.toolchains.licences import licence_files
 from gpuship.toolchains.toolchain import Toolchain
 from gpuship.version import __version__
@@ -36,36 +38,55 @@ def runtime_packs(
 
 
 def _remembered(members: list[Library], folders: list[str], toolchain: Toolchain, workspace: Workspace) -> Pack:
-    sources = [(each.source.resolve(), each.source.stat().st_size, each.source.stat().st_mtime_ns) for each in members]
-    record = workspace.build / "runtime" / f"{codec.digest([__version__, sources, folders])[:16]}.json"
+    sources = [_identity(library.source) for library in members]
+    name = codec.digest([__version__, sources, folders])[:16]
+    record = workspace.build / "runtime" / f"{name}.json"
     with locked(record.with_suffix(".lock")):
         pack = read_record(Pack, record)
         if pack is None or not is_present(pack, workspace):
-            pack = _make(members, folders, toolchain, workspace, record.stem)
+            pack = _make(members, folders, toolchain, workspace, name)
             write_atomically(record, codec.dumps(pack))
     return pack
 
 
+def _identity(file: Path) -> tuple[Path, int, int]:
+    """Without reading it, since it may be very large."""
+    status = file.stat()
+    return file.resolve(), status.st_size, status.st_mtime_ns
+
+
 def _make(members: list[Library], folders: list[str], toolchain: Toolchain, workspace: Workspace, name: str) -> Pack:
-    family, platform = members[0].family, toolchain.platform
-    scratch, files = fresh_folder(workspace.build / "runtime" / name), dict[str, Path]()
+    family = members[0].family
+    scratch = fresh_folder(workspace.build / "runtime" / name)
+    files: dict[str, Path] = {}
     for library in members:
         file = library.source.resolve()
         if family.may_modify:
             file = shutil.copyfile(file, scratch / library.name)
-            patching.strip(file, library.binary, toolchain.strip)
-            if platform.os == "linux" and library.binary.needed:
-                patching.set_search_path(file, ["$ORIGIN"])
-        files |= {posixpath.join(folder, library.name): file for folder in folders}
-    licences = licence_files(members[0].source)
-    if not licences and family.name in _NOTICES:
-        licences = {"NOTICE.txt": scratch / "NOTICE.txt"}
-        licences["NOTICE.txt"].write_bytes(_NOTICES[family.name].encode())
-    if not licences:
-        events.warn(f"No licence text was found for {members[0].source}. Ship one with a part's `files`.")
-    files |= {f"licenses/{family.name}/{text}": path for text, path in licences.items()}
-    release = toolkit_version(platform.toolkit) if family.kind == "vendor" else ""
-    stem = "-".join(filter(None, (family.name, release, platform.os, platform.arch)))
-    pack = write_pack(files, stem, platform.os, workspace, family.kind)
+            relocator_for(toolchain).relocate(file, library.binary, ["."])
+        for folder in folders:
+            files[posixpath.join(folder, library.name)] = file
+    for title, text in _licences(members[0], scratch).items():
+        files[f"licenses/{family.name}/{title}"] = text
+    platform = toolchain.platform
+    pack = write_pack(files, _stem(family, platform), platform.os, workspace, family.kind)
     remove_tree(scratch)
     return pack
+
+
+def _licences(library: Library, scratch: Path) -> Mapping[str, Path]:
+    if found := licence_files(library.source):
+        return found
+    if notice := _NOTICES.get(library.family.name):
+        file = scratch / "NOTICE.txt"
+        file.write_bytes(notice.encode())
+        return {file.name: file}
+    events.warn(f"No licence text was found for {library.source}. Ship one with a part's `files`.")
+    return {}
+
+
+def _stem(family: LibraryFamily, platform: Platform) -> str:
+    version = toolkit_version(platform.toolkit)
+    if family.kind == PackKind.VENDOR and version:
+        return f"{family.name}-{version}-{platform.os}-{platform.arch}"
+    return f"{family.name}-{platform.os}-{platform.arch}"

@@ -2,11 +2,16 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from gpuship.compat.systems import SYSTEMS
 from gpuship.compat.tables import data_text, numbers, table
-from gpuship.records.machine import Glibc
+from gpuship.records.machine import Glibc, Os
+from gpuship.records.target import PackKind
+
+_COMPILER_VERSION_PREFIXES = ("GLIBCXX", "CXXABI", "GCC")
+_LIBRARY_SUFFIX = re.compile("|".join(re.escape(system.library_suffix) for system in SYSTEMS.values()), re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -14,8 +19,8 @@ class LibraryFamily:
     """Libraries that travel in one pack."""
 
     name: str
-    kind: str  # "vendor", "runtime"
-    files: str
+    kind: PackKind
+    files: str  # a regular expression
     conda: str | None = None
     wheel: str | None = None
     cuda: Mapping[str, str] = field(default_factory=dict)  # the number in the file's name: the toolkit's major
@@ -25,29 +30,41 @@ class LibraryFamily:
 
     @property
     def may_modify(self) -> bool:
-        return self.kind != "vendor" and not self.untouched
+        return self.kind != PackKind.VENDOR and not self.untouched
 
 
 @functools.cache
 def families() -> tuple[LibraryFamily, ...]:
-    return tuple(LibraryFamily(name, **row) for name, row in table("libraries")["families"].items())
+    rows = table("libraries")["families"]
+    return tuple(LibraryFamily(name, **row | {"kind": PackKind(row["kind"])}) for name, row in rows.items())
 
 
 def family_of(file: str) -> LibraryFamily | None:
     return next((family for family in families() if _matches(family.files, file)), None)
 
 
+def stem(file: str) -> str:
+    """libz, of libz.so.1."""
+    return _LIBRARY_SUFFIX.split(file)[0]
+
+
 def is_vendor(file: str) -> bool:
     family = family_of(file)
-    return family is not None and family.kind == "vendor"
+    return family is not None and family.kind == PackKind.VENDOR
 
 
 def cuda_major(file: str) -> str | None:
     """The toolkit that a library such as cufft64_12.dll belongs to, where its name tells."""
-    family, number = family_of(file), re.search(r"(?:\.so\.|64_)(\d+)", file)
-    if family is None or number is None:
+    family = family_of(file)
+    found = re.search(r"(?:\.so\.|64_)(\d+)", file)
+    if family is None or found is None:
         return None
-    return family.cuda.get(number[1], number[1] if family.name == "cudart" and len(number[1]) == 2 else None)
+    number = found[1]
+    if number in family.cuda:
+        return family.cuda[number]
+    if family.name == "cudart" and len(number) == 2:  # it bears its toolkit's number, also past the tables
+        return number
+    return None
 
 
 def is_driver(file: str) -> bool:
@@ -58,20 +75,39 @@ def is_glibc(file: str) -> bool:
     return file in table("libraries")["glibc"]
 
 
-def is_system(file: str, os: str) -> bool:
-    if os == "linux":
-        return is_glibc(file) or file in table("libraries")["linux"]
+def _comes_with_linux(file: str) -> bool:
+    return is_glibc(file) or file in table("libraries")["linux"]
+
+
+def _comes_with_windows(file: str) -> bool:
     name = file.lower().removesuffix(".dll")
-    return name.startswith(("api-ms-", "ext-ms-")) or name == "winspool.drv" or name in table("libraries")["windows"]
+    is_api_set = name.startswith(("api-ms-", "ext-ms-"))
+    return is_api_set or name == "winspool.drv" or name in table("libraries")["windows"]
+
+
+_COMES_WITH: dict[str, Callable[[str], bool]] = {Os.LINUX: _comes_with_linux, Os.WINDOWS: _comes_with_windows}
+
+
+def is_system(file: str, os: str) -> bool:
+    """Whether a bare machine has it."""
+    return _COMES_WITH[os](file)
+
+
+def goes_without_saying(file: str) -> bool:
+    """Whether it is part of an OS itself. Linux's other system libraries are packages, which an image may lack."""
+    return is_glibc(file) or _comes_with_windows(file)
 
 
 def is_provided(file: str, provides: tuple[str, ...]) -> bool:
     """A family's name, or any of its files, stands for all of it: cuBLAS and cuBLASLt must be of one release."""
+    spellings = {file.lower(), stem(file).lower()}
     family = family_of(file)
-    stems = (file.lower(), re.split(r"\.so|\.dll", file.lower())[0])
-    names = (*stems, *((family.name, f"lib{family.name}") if family else ()))
-    together = family is not None and family.conda is not None
-    return any(name.lower() in names or (together and family_of(name) == family) for name in provides)
+    if family:
+        spellings |= {family.name, f"lib{family.name}"}
+    if any(name.lower() in spellings for name in provides):
+        return True
+    is_one_package = family is not None and family.conda is not None
+    return is_one_package and any(family_of(name) == family for name in provides)
 
 
 def why_not_redistributable(file: str) -> str | None:
@@ -82,24 +118,28 @@ def why_not_redistributable(file: str) -> str | None:
 def glibc_for(version: str) -> str | None:
     """The oldest glibc whose distributions have a symbol version such as GLIBCXX_3.4.30.
 
-    Glibc.ANY where any has it, and None where it is newer than the tables.
+    Glibc.ANY where any has it, and None where the tables do not tell.
     """
     if named := table("machines")["named_versions"].get(version):
         return str(named)
     prefix, _, number = version.rpartition("_")
-    if prefix == "GLIBC" and number[:1].isdigit():
+    is_numbered = number[:1].isdigit()
+    if prefix == "GLIBC" and is_numbered:
         return ".".join(number.split(".")[:2])
-    if prefix.startswith("GLIBC_"):
+    if prefix.startswith("GLIBC_"):  # a named version that the tables lack
         return None
-    if prefix not in ("GLIBCXX", "CXXABI", "GCC") or not number[:1].isdigit():
+    if prefix not in _COMPILER_VERSION_PREFIXES or not is_numbered:
         return Glibc.ANY
-    rows = table("machines")["glibc"].items()
-    return next((glibc for glibc, row in rows if numbers(row[prefix]) >= numbers(number)), None)
+    for glibc, ceilings in table("machines")["glibc"].items():
+        if numbers(ceilings[prefix]) >= numbers(number):
+            return str(glibc)
+    return None
 
 
 @functools.cache
 def glibc_symbols() -> frozenset[str]:
-    return frozenset(data_text("glibc-symbols.txt").partition("\n")[2].split())
+    _heading, _, names = data_text("glibc-symbols.txt").partition("\n")
+    return frozenset(names.split())
 
 
 def _matches(pattern: str, file: str) -> bool:

@@ -70,7 +70,12 @@ class AuditReport:
 
     @property
     def errors(self) -> tuple[Finding, ...]:
-        return tuple(finding for finding in self.findings if finding.is_error)
+        return tuple(each for each in self.findings if each.is_error)
+
+
+def finding(code: str, file: str, message: str, remedy: str, *, is_error: bool) -> Finding:
+    severity = Severity.ERROR if is_error else Severity.WARNING
+    return Finding(code, severity, file, message, remedy)
 
 
 def error(code: str, file: str, message: str, remedy: str) -> Finding:

@@ -13,6 +13,7 @@ from gpuship.records.target import Compiler, Pack, Target
 from gpuship.records.text import check_version
 
 FORMAT = 1
+_SHA256 = re.compile(r"[0-9a-f]{64}")
 _SAFE_PATH = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)+", re.ASCII)
 
 
@@ -40,8 +41,13 @@ class Manifest:
     @property
     def files(self) -> tuple[Pack, ...]:
         """Every pack and archive, once."""
-        packs = (pack for target in self.targets for pack in (*target.packs, target.archive) if pack)
-        return tuple({pack.path: pack for pack in packs}.values())
+        by_path = {}
+        for target in self.targets:
+            for pack in target.packs:
+                by_path[pack.path] = pack
+            if target.archive:
+                by_path[target.archive.path] = target.archive
+        return tuple(by_path.values())
 
 
 @dataclass(frozen=True)
@@ -53,14 +59,10 @@ class Channel:
 def parse_manifest(data: bytes, where: str) -> Manifest:
     try:
         document = json.loads(data)
-        found = document.get("format") if isinstance(document, dict) else None
-        if isinstance(found, int) and found > FORMAT:
-            raise NewerFormatError(
-                f"{where} has format {found}, and this gpuship reads up to {FORMAT}.", "Upgrade gpuship."
-            )
+        _refuse_newer_format(document, where)
         manifest = codec.from_json(Manifest, document)
         for pack in manifest.files:
-            if not re.fullmatch(r"[0-9a-f]{64}", pack.sha256) or not _SAFE_PATH.fullmatch(pack.path):
+            if not _SHA256.fullmatch(pack.sha256) or not _SAFE_PATH.fullmatch(pack.path):
                 raise ValueError(f"the pack {pack.path!r} has an unsafe path or digest")
     except (ValueError, RecursionError) as error:
         raise StoreError(f"{where} is not a manifest: {error}.", "Check the address, or tell its publisher.") from error
@@ -74,3 +76,14 @@ def parse_channel(data: bytes, where: str) -> Channel:
     except (ValueError, RecursionError, InputError) as error:
         raise StoreError(f"{where} is not a channel: {error}", "Check the address, or delete the file.") from error
     return channel
+
+
+def _refuse_newer_format(document: object, where: str) -> None:
+    """Before anything else is read, since a newer format may have changed any of it."""
+    if not isinstance(document, dict):
+        return
+    found = document.get("format")
+    if isinstance(found, int) and found > FORMAT:
+        raise NewerFormatError(
+            f"{where} has format {found}, and this gpuship reads up to {FORMAT}.", "Upgrade gpuship."
+        )

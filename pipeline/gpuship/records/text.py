@@ -7,6 +7,7 @@ from gpuship.errors import InputError
 
 _SEGMENT = re.compile(r"[A-Za-z0-9_]([A-Za-z0-9._+-]{0,98}[A-Za-z0-9_+-])?")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_USED_BY_THE_STORE = ("packs", "channels", "install.pyz")
 _PLACEHOLDER = re.compile(r"\{([\w.+-]+)\}")
 
 
@@ -21,7 +22,7 @@ def check_segment(what: str, text: str) -> str:
 
 
 def check_version(version: str) -> str:
-    if version.lower() in ("packs", "channels", "install.pyz"):
+    if version.lower() in _USED_BY_THE_STORE:
         raise InputError(f"{version!r} is a name that the store uses, not a version.", "Choose another version.")
     return check_segment("version", version)
 
@@ -35,22 +36,10 @@ def placeholders(text: str) -> list[str]:
     return _PLACEHOLDER.findall(text)
 
 
-def glob_pattern(glob: str) -> re.Pattern[str]:
-    """`*` stays within a folder, `**` crosses folders, and {a,b} gives choices. A plain folder matches all in it."""
-    pieces = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    regex, depth = "", 0
-    for token in re.findall(r"\*\*/|\*\*|\[!?[\w.-]+\]|.", glob.removeprefix("./")):
-        if token == "{" and glob.count("{") == glob.count("}"):
-            regex, depth = regex + "(?:", depth + 1
-        elif token in ",}" and depth:
-            regex, depth = (regex + "|", depth) if token == "," else (regex + ")", depth - 1)
-        else:
-            regex += token.replace("!", "^") if token[0] == "[" and token[1:] else pieces.get(token, re.escape(token))
-    return re.compile(regex + ")" * depth + ("$" if set("*?") & set(glob) else "(?:/.*)?$"))
-
-
 def human_size(size: int) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6)):
         if size >= scale:
             return f"{size / scale:.1f} {unit}"
-    return f"{size / 1e3:.0f} kB" if size >= 1000 else f"{size} B"
+    if size >= 1000:
+        return f"{size / 1e3:.0f} kB"
+    return f"{size} B"

@@ -1,0 +1,236 @@
+"""Reads ELF files. pyelftools finds the tables; the long ones are unpacked in bulk, for speed."""
+
+import io
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from mmap import mmap
+from typing import IO, Any, NamedTuple, cast
+
+from elftools.elf.elffile import ELFFile
+
+from gpuship.binaries import fatbin
+from gpuship.binaries.facts import X86, Binary, BinaryKind, Import, Span
+from gpuship.records.machine import Arch, Os
+
+_ARCHS = {"EM_X86_64": Arch.X86_64, "EM_AARCH64": Arch.AARCH64, "EM_386": X86}
+_DEVICE_CODE = ("EM_CUDA", "EM_AMDGPU", "EM_BPF", "EM_NONE", "EM_INTELGT")
+_OBJECT_FATBINS = (".nv_fatbin", "__nv_relfatbin")
+
+# The names are those of elf.h.
+_PF_X = 1
+_DF_1_PIE = 0x08000000
+_SHN_UNDEF = 0
+_STB_LOCAL = 0
+_STB_WEAK = 2
+_VER_NDX_GLOBAL = 1
+_VER_FLG_WEAK = 2
+_VERSYM_HIDDEN = 0x8000
+_X86_ISA_1_NEEDED = struct.pack("<II", 0xC0008002, 4)  # the property's type and size
+
+_SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, section
+_VERNEED = struct.Struct("<4xIII")  # file, distance to the first version, to the next file
+_VERNAUX = struct.Struct("<4xHHII")  # flags, index, name, distance to the next version
+_VERDEF = struct.Struct("<4xH6xII")  # index, distance to the name, to the next definition
+
+Sections = dict[str, Any]
+
+
+class _VersionNeed(NamedTuple):
+    library: str
+    version: str
+    weak: bool
+
+
+def read_elf(data: mmap) -> Binary | None:
+    elf = ELFFile(cast(IO[bytes], data))
+    machine = str(elf["e_machine"])
+    if machine in _DEVICE_CODE:
+        return None
+    arch = _ARCHS.get(machine, machine.removeprefix("EM_").lower())
+    if elf["e_shoff"] + elf["e_shnum"] * elf["e_shentsize"] > len(data):
+        raise ValueError("it is cut short")
+    sections = _sections(elf)
+    if elf["e_type"] not in ("ET_EXEC", "ET_DYN"):
+        return Binary(Os.LINUX, arch, BinaryKind.STATIC, fatbins=_spans(sections, *_OBJECT_FATBINS))
+    if ".text" in sections and sections[".text"]["sh_type"] == "SHT_NOBITS":
+        return None  # only debug information
+    segments = _segments(elf, len(data))
+    is_program = elf["e_type"] == "ET_EXEC" or "PT_INTERP" in segments
+    binary = Binary(
+        Os.LINUX,
+        arch,
+        BinaryKind.PROGRAM if is_program else BinaryKind.LIBRARY,
+        fatbins=_fatbins(data, sections),
+        constants=_spans(sections, ".rodata"),
+        musl="PT_INTERP" in segments and b"musl" in segments["PT_INTERP"].data(),
+        executable_stack=_has_executable_stack(segments, arch),
+        cpu=_declared_cpu(sections),
+    )
+    if "PT_DYNAMIC" not in segments or elf.elfclass != 64 or not elf.little_endian:
+        return binary
+    return _Dynamic(data, segments["PT_DYNAMIC"], sections.get(".dynsym")).added_to(binary)
+
+
+def object_fatbins(data: bytes) -> tuple[Span, ...]:
+    return _spans(_sections(ELFFile(io.BytesIO(data))), *_OBJECT_FATBINS)
+
+
+def _sections(elf: ELFFile) -> Sections:
+    return {section.name: section for section in elf.iter_sections()}
+
+
+def _segments(elf: ELFFile, size: int) -> dict[str, Any]:
+    segments = list(elf.iter_segments())
+    ends = [each["p_offset"] + each["p_filesz"] for each in segments if each["p_filesz"]]
+    if not segments or any(end > size for end in ends):
+        raise ValueError("it is cut short")
+    return {segment["p_type"]: segment for segment in segments}
+
+
+def _spans(sections: Sections, *names: str) -> tuple[Span, ...]:
+    return tuple(Span(sections[name]["sh_offset"], sections[name]["sh_size"]) for name in names if name in sections)
+
+
+def _fatbins(data: mmap, sections: Sections) -> tuple[Span, ...]:
+    if sections:
+        return _spans(sections, ".nv_fatbin")
+    # With the section headers stripped, only the magic number shows where GPU code is.
+    start = data.find(fatbin.CONTAINER_START, 0)
+    if start < 0:
+        return ()
+    return (Span(start, fatbin.UNKNOWN_SIZE),)
+
+
+def _has_executable_stack(segments: dict[str, Any], arch: str) -> bool:
+    if "PT_GNU_STACK" in segments:
+        return bool(segments["PT_GNU_STACK"]["p_flags"] & _PF_X)
+    return arch in (Arch.X86_64, X86)  # the default there, for a file that does not say
+
+
+def _declared_cpu(sections: Sections) -> str | None:
+    if ".note.gnu.property" not in sections:
+        return None
+    _, _, value = sections[".note.gnu.property"].data().partition(_X86_ISA_1_NEEDED)
+    if not value:
+        return None
+    level = value[0].bit_length()  # one bit for each level, from the baseline up
+    if level not in (2, 3, 4):
+        return None
+    return f"x86-64-v{level}"
+
+
+class _Dynamic:
+    """The tables that the loader reads."""
+
+    def __init__(self, data: mmap, segment: Any, dynsym: Any) -> None:
+        self._data = data
+        self._segment = segment
+        self._tags: dict[str, list[int]] = defaultdict(list)
+        for tag in segment.iter_tags():
+            self._tags[tag["d_tag"]].append(tag["d_val"])
+        start = self._offset("DT_STRTAB")
+        self._strings = data[start : start + self._tags["DT_STRSZ"][0]]
+        self._symbol_count: int = dynsym["sh_size"] // _SYMBOL.size if dynsym else segment.num_symbols()
+
+    def added_to(self, binary: Binary) -> Binary:
+        needs = self._version_needs()
+        definitions = self._version_definitions()
+        imports, exports = self._symbols(needs, definitions)
+        needed = self._texts("DT_NEEDED")
+        soname = next(iter(self._texts("DT_SONAME")), None)
+        return replace(
+            binary,
+            kind=self._kind(binary, soname),
+            needed=needed,
+            imports=imports,
+            exports=exports,
+            soname=soname,
+            rpath=self._search_path("DT_RPATH"),
+            runpath=self._search_path("DT_RUNPATH"),
+            musl=binary.musl or any(name == "libc.so" or "musl" in name for name in needed),
+            version_needs=tuple((need.library, need.version) for need in needs.values() if not need.weak),
+            versions=frozenset(definitions.values()),
+        )
+
+    def _kind(self, binary: Binary, soname: str | None) -> BinaryKind:
+        if any(flags & _DF_1_PIE for flags in self._tags["DT_FLAGS_1"]):
+            return BinaryKind.PROGRAM
+        if soname:  # some libraries have an interpreter, so that they can print their version
+            return BinaryKind.LIBRARY
+        return binary.kind
+
+    def _search_path(self, tag: str) -> tuple[str, ...]:
+        entries = []
+        for text in self._texts(tag):
+            if text:
+                entries += text.split(":")
+        return tuple(entries)
+
+    def _symbols(
+        self, needs: dict[int, _VersionNeed], definitions: dict[int, str]
+    ) -> tuple[tuple[Import, ...], dict[str, tuple[str, ...]]]:
+        start = self._offset("DT_SYMTAB")
+        table = self._data[start : start + _SYMBOL.size * self._symbol_count]
+        if len(table) < _SYMBOL.size * self._symbol_count:
+            raise ValueError("it is cut short")
+        imports = []
+        exports: dict[str, tuple[str, ...]] = {}
+        for (name_at, info, section), index in zip(_SYMBOL.iter_unpack(table), self._version_indexes(), strict=True):
+            name = self._text(name_at)
+            binding = info >> 4
+            if not name or binding == _STB_LOCAL:
+                continue
+            is_weak = binding == _STB_WEAK
+            if need := needs.get(index):  # even if it is defined here: then it is a copy of a library's variable
+                imports.append(Import(name, need.library, need.version, is_weak))
+            elif section == _SHN_UNDEF:
+                imports.append(Import(name, optional=is_weak))
+            else:
+                version = definitions.get(index & ~_VERSYM_HIDDEN, "")
+                exports[name] = (*exports.get(name, ()), version)
+        return tuple(imports), exports
+
+    def _version_indexes(self) -> tuple[int, ...]:
+        """One for each symbol."""
+        if not self._tags["DT_VERSYM"]:
+            return (_VER_NDX_GLOBAL,) * self._symbol_count
+        return struct.unpack_from(f"<{self._symbol_count}H", self._data, self._offset("DT_VERSYM"))
+
+    def _version_needs(self) -> dict[int, _VersionNeed]:
+        needs = {}
+        for at, (file, to_first) in self._chain(_VERNEED, self._offset("DT_VERNEED")):
+            for _, (flags, index, name) in self._chain(_VERNAUX, at + to_first):
+                needs[index] = _VersionNeed(self._text(file), self._text(name), bool(flags & _VER_FLG_WEAK))
+        return needs
+
+    def _version_definitions(self) -> dict[int, str]:
+        definitions = {}
+        for at, (index, to_name) in self._chain(_VERDEF, self._offset("DT_VERDEF")):
+            if index > _VER_NDX_GLOBAL:  # the first is the library's own name
+                (name,) = struct.unpack_from("<I", self._data, at + to_name)
+                definitions[index] = self._text(name)
+        return definitions
+
+    def _chain(self, layout: struct.Struct, at: int) -> Iterator[tuple[int, list[int]]]:
+        """The offset and fields of records that each end with the distance to the next."""
+        while at:
+            *fields, to_next = layout.unpack_from(self._data, at)
+            yield at, fields
+            if not to_next:
+                return
+            at += to_next
+
+    def _offset(self, tag: str) -> int:
+        """Of a table in the file. 0 where there is none."""
+        if not self._tags[tag]:
+            return 0
+        _, offset = self._segment.get_table_offset(tag)
+        return int(offset)
+
+    def _texts(self, tag: str) -> tuple[str, ...]:
+        return tuple(map(self._text, self._tags[tag]))
+
+    def _text(self, at: int) -> str:
+        return self._strings[at : self._strings.index(0, at)].decode(errors="replace")

@@ -1,0 +1,97 @@
+"""Which of an ELF file's imports are missing. An import names no library, so any that is loaded may supply it."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from gpuship.binaries.facts import Binary, Import
+from gpuship.binaries.format import REBUILD, Linkage, some_symbols
+from gpuship.compat import libraries
+from gpuship.records.audit import Finding, error, finding
+
+# What each of the machine's libraries can supply. Any other may supply anything.
+_SUPPLIES = {
+    "libstdc++.so.6": r"_Z(N?K?S[a-z]|T[IVST]N?S[a-z]|T[IV]N10__cxx|NK?9__gnu_cxx"
+    r"|[dn][alw]|T[IS]P?K?[a-z]$)|__(cxa|gxx)_",
+    "libgcc_s.so.1": r"_Unwind_|__",
+    "libcuda.so.1": r"cu[A-Z]",
+    "libvulkan.so.1": r"vk[A-Z]",
+}
+
+
+def symbol_findings(linkage: Linkage) -> Iterator[Finding]:
+    if lacking := _missing_version(linkage):
+        yield lacking
+    elif missing := _missing_symbols(linkage):
+        yield _report(linkage, missing)
+
+
+def _missing_version(linkage: Linkage) -> Finding | None:
+    for library, version in linkage.binary.version_needs:
+        file = linkage.libraries.get(library)
+        if file is None:
+            continue
+        defined = linkage.binaries[file].versions
+        if defined and version not in defined:
+            names = [symbol.name for symbol in linkage.binary.imports if symbol.version == version]
+            message = f"{linkage.path} needs {version} ({some_symbols(names)}), which {file} lacks."
+            return error("symbol-missing", linkage.path, message, REBUILD)
+    return None
+
+
+def _missing_symbols(linkage: Linkage) -> list[Import]:
+    load = linkage.load
+    unread = {edge.name for each in (load, *load.hosts) for edge in each.edges if not edge.found}
+    required = [symbol for symbol in linkage.binary.imports if not symbol.optional]
+    wanted = [symbol for symbol in required if not _machine_may_supply(symbol, linkage, unread)]
+    missing = _undefined(wanted, [linkage.binaries[file] for file in set(load.files.values())])
+    if linkage.binaries[load.root].is_program:
+        return missing
+    # A plugin's host may have opened any other library of the release for all to use.
+    others = [other for file, other in linkage.binaries.items() if not _is_shadowed(file, linkage)]
+    return _undefined(missing, others)
+
+
+def _machine_may_supply(symbol: Import, linkage: Linkage, unread: set[str]) -> bool:
+    """`unread` are the libraries that are loaded, and are not in the tree."""
+    if symbol.library:
+        return not linkage.libraries.get(symbol.library)
+    if symbol.name in libraries.glibc_symbols():
+        return True
+    if linkage.in_python and symbol.name.startswith(("Py", "_Py")):
+        return True
+    return any(_may_supply(library, symbol.name) for library in unread)
+
+
+def _may_supply(library: str, symbol: str) -> bool:
+    if library in _SUPPLIES:
+        return re.match(_SUPPLIES[library], symbol) is not None
+    return not libraries.is_glibc(library)  # whose symbols are all known
+
+
+def _undefined(symbols: Sequence[Import], scope: Sequence[Binary]) -> list[Import]:
+    return [symbol for symbol in symbols if not any(_defines(binary, symbol) for binary in scope)]
+
+
+def _defines(binary: Binary, symbol: Import) -> bool:
+    versions = binary.exports.get(symbol.name)
+    if not versions:
+        return False
+    return symbol.version is None or symbol.version in versions or "" in versions
+
+
+def _is_shadowed(file: str, linkage: Linkage) -> bool:
+    """Whether it is another copy of a library that is loaded."""
+    return posixpath.basename(file).startswith(tuple(linkage.libraries))
+
+
+def _report(linkage: Linkage, missing: Sequence[Import]) -> Finding:
+    load = linkage.load
+    shipped = sorted(file for file in linkage.libraries.values() if file)
+    where = f"neither {', '.join(shipped)} nor any other library" if shipped else "no library"
+    names = some_symbols([symbol.name for symbol in missing])
+    message = f"{linkage.path} imports {names}, which {where} that is loaded defines."
+    # A host that is not in the release may define anything.
+    host_is_known = bool(load.hosts) or linkage.binaries[load.root].is_program
+    links_its_own = bool(shipped) and not linkage.in_python
+    return finding("symbol-missing", linkage.path, message, REBUILD, is_error=host_is_known or links_its_own)

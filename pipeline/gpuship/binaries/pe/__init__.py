@@ -1,0 +1,1 @@
+"""PE files, and Windows' loader."""

@@ -1,0 +1,130 @@
+"""Reads Windows programs and DLLs."""
+
+import struct
+from mmap import mmap
+from typing import Any, NamedTuple
+
+import pefile
+
+from gpuship.binaries import fatbin
+from gpuship.binaries.facts import X86, Abi, Binary, BinaryKind, Import, Span
+from gpuship.records.machine import Arch, Os
+
+_ARCHS = {0x8664: Arch.X86_64, 0xAA64: Arch.AARCH64, 0x14C: X86}
+_GNU_LD_VERSION = 2
+_VERSION_INFO = struct.pack("<I", 0xFEEF04BD)
+_FILE_VERSION = struct.Struct("<8xHH")  # minor, major
+
+# Indexes of the data directories.
+_EXPORTS = 0
+_IMPORTS = 1
+_SIGNATURE = 4
+_DELAYED_IMPORTS = 13
+_DOTNET = 14
+
+# pefile is made for malware, and by default stops reading long tables.
+_MAX_SYMBOLS = 1 << 20
+pefile.MAX_IMPORT_SYMBOLS = _MAX_SYMBOLS
+pefile.MAX_SYMBOL_EXPORT_COUNT = _MAX_SYMBOLS
+
+
+class _Section(NamedTuple):
+    name: bytes
+    span: Span
+
+
+def read_pe(data: mmap) -> Binary | None:
+    pe = pefile.PE(data=data, fast_load=True, max_symbol_exports=_MAX_SYMBOLS)
+    sections = _sections(pe, len(data))
+    if _has_directory(pe, _DOTNET):
+        return None
+    pe.parse_data_directories([_EXPORTS, _IMPORTS, _DELAYED_IMPORTS])
+    needed, imports = _imports(pe, "DIRECTORY_ENTRY_IMPORT", optional=False)
+    delayed, delayed_imports = _imports(pe, "DIRECTORY_ENTRY_DELAY_IMPORT", optional=True)
+    constants = tuple(section.span for section in sections if section.name == b".rdata")
+    return Binary(
+        Os.WINDOWS,
+        _ARCHS.get(pe.FILE_HEADER.Machine, hex(pe.FILE_HEADER.Machine)),
+        BinaryKind.LIBRARY if pe.FILE_HEADER.IMAGE_FILE_DLL else BinaryKind.PROGRAM,
+        needed=needed,
+        delayed=delayed,
+        imports=imports + delayed_imports,
+        exports=_exports(pe),
+        fatbins=tuple(section.span for section in sections if _is_fatbin(data, section)),
+        constants=constants,
+        abi=_abi(pe, data, needed, constants),
+        linker_version=(pe.OPTIONAL_HEADER.MajorLinkerVersion, pe.OPTIONAL_HEADER.MinorLinkerVersion),
+        file_version=_file_version(data, dict(sections).get(b".rsrc")),
+        signed=_has_directory(pe, _SIGNATURE),
+    )
+
+
+def _sections(pe: Any, file_size: int) -> list[_Section]:
+    sections = []
+    for section in pe.sections:
+        # The raw size is rounded up, and the virtual size may be left out.
+        size = min(section.SizeOfRawData, section.Misc_VirtualSize or section.SizeOfRawData)
+        sections.append(_Section(section.Name.rstrip(b"\0"), Span(section.PointerToRawData, size)))
+    ends_outside = any(span.size and span.end > file_size for _, span in sections)
+    if ends_outside or len(sections) < pe.FILE_HEADER.NumberOfSections:
+        raise ValueError("it is cut short")
+    return sections
+
+
+def _is_fatbin(data: mmap, section: _Section) -> bool:
+    if section.name.startswith(b"/"):  # GNU ld keeps a long name elsewhere, and writes only its offset here
+        return fatbin.starts_at(data, section.span.offset)
+    return section.name == b".nv_fatb"
+
+
+def _has_directory(pe: Any, index: int) -> bool:
+    directories = pe.OPTIONAL_HEADER.DATA_DIRECTORY
+    return index < len(directories) and bool(directories[index].Size)
+
+
+def _imports(pe: Any, table: str, *, optional: bool) -> tuple[tuple[str, ...], tuple[Import, ...]]:
+    """The DLLs, each once, and the symbols."""
+    dlls = []
+    imports = []
+    for entry in getattr(pe, table, ()):
+        dll = entry.dll.decode()
+        dlls.append(dll)
+        imports += [Import(_imported_name(symbol), dll, optional=optional) for symbol in entry.imports]
+    return tuple(dict.fromkeys(dlls)), tuple(imports)
+
+
+def _imported_name(symbol: Any) -> str:
+    if symbol.import_by_ordinal or not symbol.name:
+        return f"#{symbol.ordinal}"
+    return str(symbol.name.decode())
+
+
+def _exports(pe: Any) -> dict[str, tuple[str, ...]]:
+    if not hasattr(pe, "DIRECTORY_ENTRY_EXPORT"):
+        return {}
+    exports: dict[str, tuple[str, ...]] = {}
+    for symbol in pe.DIRECTORY_ENTRY_EXPORT.symbols:
+        forwarder = (symbol.forwarder or b"").decode()
+        exports[f"#{symbol.ordinal}"] = (forwarder,)
+        if symbol.name:
+            exports[symbol.name.decode()] = (forwarder,)
+    return exports
+
+
+def _abi(pe: Any, data: mmap, needed: tuple[str, ...], constants: tuple[Span, ...]) -> Abi | None:
+    if pe.parse_rich_header() or any(dll.lower().startswith(("vcruntime", "msvcp1")) for dll in needed):
+        return Abi.MSVC
+    has_mark = any(span.holds(data, b"Mingw-w64 runtime") for span in constants)
+    if has_mark or pe.OPTIONAL_HEADER.MajorLinkerVersion == _GNU_LD_VERSION:
+        return Abi.MINGW
+    return None
+
+
+def _file_version(data: mmap, resources: Span | None) -> tuple[int, int] | None:
+    if resources is None:
+        return None
+    at = data.find(_VERSION_INFO, resources.offset, resources.end)
+    if at < 0:
+        return None
+    minor, major = _FILE_VERSION.unpack_from(data, at)
+    return major, minor
