@@ -80,3 +80,15 @@ def open_fifo(path: Path) -> int | None:
     """Makes a named pipe, and opens both its ends as one descriptor."""
     os.mkfifo(path)
     return os.open(path, os.O_RDWR)
+
+
+def exchange_folders(first: Path, second: Path) -> bool:
+    """Swaps two folders in one step, which most file systems can. False if it was not done."""
+    import ctypes
+
+    at_fdcwd = -100
+    rename_exchange = 2
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
+    if renameat2 is None:
+        return False
+    return bool(renameat2(at_fdcwd, bytes(first), at_fdcwd, bytes(second), rename_exchange) == 0)

@@ -78,3 +78,8 @@ def try_lock(file: BinaryIO) -> bool:
 def open_fifo(path: Path) -> int | None:
     """Windows has no named pipes of the kind that a GNU jobserver uses."""
     return None
+
+
+def exchange_folders(first: Path, second: Path) -> bool:
+    """Windows cannot swap two folders in one step."""
+    return False

@@ -1,9 +1,7 @@
 """An installed folder: its receipt, and replacing it whole."""
 
-import ctypes
 import os
 import shutil
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,11 +10,11 @@ from gpuship.archives.unpack import unpack
 from gpuship.errors import InputError, InstallError, NewerFormatError
 from gpuship.host.digests import walk
 from gpuship.host.files import remove_tree
+from gpuship.host.native import native
 from gpuship.records import codec
 
 RECEIPT = ".gpuship.json"
 FORMAT = 1
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @dataclass(frozen=True)
@@ -36,8 +34,9 @@ class Receipt:
 
 def read_receipt(folder: Path) -> Receipt | None:
     """None where the folder is absent or empty."""
-    if _beside(folder, "old").is_dir() and not folder.exists():  # an update was killed between its two renames
-        _beside(folder, "old").rename(folder)
+    old = _beside(folder, "old")
+    if old.is_dir() and not folder.exists():  # an update was killed between its two renames
+        old.rename(folder)
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return None
     try:
@@ -84,7 +83,7 @@ def _swap(new: Path, folder: Path) -> None:
     if not folder.exists():
         new.rename(folder)
         return
-    if _exchange(new, folder):
+    if native.exchange_folders(new, folder):
         return
     old = _beside(folder, "old")
     remove_tree(old)
@@ -98,12 +97,6 @@ def _swap(new: Path, folder: Path) -> None:
         old.rename(folder)
         raise
     shutil.rmtree(old, ignore_errors=True)
-
-
-def _exchange(first: Path, second: Path) -> bool:
-    """Most Linux file systems can swap two folders in one step."""
-    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    return bool(renameat2 and renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE) == 0)
 
 
 def _beside(folder: Path, stage: str) -> Path:
