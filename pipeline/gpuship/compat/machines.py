@@ -14,8 +14,8 @@ _READERS: dict[str, Callable[[str], str]] = {
     "os": names.os_name,
     "arch": names.arch_name,
     "gpu": str,
-    "driver": lambda text: names.dotted("driver", text),
-    "glibc": lambda text: names.dotted("glibc", text),
+    "driver": names.driver_version,
+    "glibc": names.glibc_version,
     "cpu": names.cpu_name,
 }
 

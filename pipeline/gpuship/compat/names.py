@@ -1,4 +1,4 @@
-"""The many spellings of an OS, architecture, CPU level, toolkit or GPU, each brought to one."""
+"""The many spellings of an OS, architecture, CPU level, version or NVIDIA GPU, each brought to one."""
 
 import re
 from collections.abc import Mapping
@@ -36,29 +36,13 @@ def cpu_name(text: str) -> str:
     return _choose("CPU level", text, text.lower().replace("_", "-"), levels | _SHORT_CPU_LEVELS)
 
 
-def toolkit_name(text: str) -> str:
-    """A toolkit with its version, such as cuda-12.8, or only its family."""
-    known = [*table("toolkits")["families"], *(f"cuda-{version}" for version in table("cuda")["toolkits"])]
-    name = re.sub(r"^([a-z]+)[ _]?(?=\d)", r"\1-", text.lower())
-    if name in known:
-        return name
-    if name[:1].isdigit():
-        name = f"cuda-{name}"
-    raise InputError(f"{text!r} is not a toolkit that this gpuship knows.", nearest(name, known))
+def driver_version(text: str) -> str:
+    """NVIDIA writes a driver's branch as R550."""
+    return _version("driver", text, r"\d{3,4}(\.\d{1,3}){0,2}", example="550 or 550.54.15")
 
 
-def dotted(what: str, text: str) -> str:
-    """A driver's or glibc's version. NVIDIA writes a driver branch as R550."""
-    if what == "glibc":
-        pattern = r"2\.\d\d?"
-        example = "2.28"
-    else:
-        pattern = r"\d{3,4}(\.\d{1,3}){0,2}"
-        example = "550 or 550.54.15"
-    version = text.lstrip("Rr")
-    if not re.fullmatch(pattern, version, re.ASCII):
-        raise InputError(f"{text!r} is not a {what} version.", f"Write it like {example}.")
-    return version
+def glibc_version(text: str) -> str:
+    return _version("glibc", text, r"2\.\d\d?", example="2.28")
 
 
 def capability(text: str) -> str:
@@ -100,6 +84,13 @@ def gpu_label(capability: str) -> str:
 
 def sm(capability: str) -> str:
     return capability.replace(".", "")
+
+
+def _version(what: str, text: str, pattern: str, example: str) -> str:
+    version = text.lstrip("Rr")
+    if not re.fullmatch(pattern, version, re.ASCII):
+        raise InputError(f"{text!r} is not a {what} version.", f"Write it like {example}.")
+    return version
 
 
 def _gpu_names() -> dict[str, str]:

@@ -12,6 +12,7 @@ from pydantic_core import PydanticCustomError
 from gpuship.compat import names
 from gpuship.compat.machines import parse_machine
 from gpuship.compat.tables import nearest, table
+from gpuship.compat.vendors import toolkit_name
 from gpuship.errors import InputError
 from gpuship.records.text import check_segment
 
@@ -148,11 +149,11 @@ CMakeValue = Annotated[Text, BeforeValidator(_as_cmake_list)]
 Name = Annotated[str, checked(lambda text: check_segment("name", text))]
 Os = Annotated[str, checked(names.os_name)]
 Arch = Annotated[str, checked(names.arch_name)]
-Toolkit = Annotated[str, checked(names.toolkit_name)]
+Toolkit = Annotated[str, checked(toolkit_name)]
 Cpu = Annotated[str, checked(names.cpu_name)]
 GpuName = Annotated[str, checked(_known_gpu)]
-Driver = Annotated[str, checked(lambda text: names.dotted("driver", text))]
-Glibc = Annotated[str, checked(lambda text: names.dotted("glibc", text))]
+Driver = Annotated[str, checked(names.driver_version)]
+Glibc = Annotated[str, checked(names.glibc_version)]
 MachineSpec = Annotated[str, checked(lambda text: parse_machine(text).label)]
 Inside = Annotated[str, checked(_inside)]
 Regex = Annotated[str, AfterValidator(_regex)]

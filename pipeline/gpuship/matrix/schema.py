@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from gpuship.compat import names
+from gpuship.compat.vendors import toolkit_name
 from gpuship.errors import InputError
 from gpuship.matrix import fields as f
 from gpuship.matrix.fields import Many, Section, problem
@@ -315,6 +315,6 @@ def _both_or_neither(first: object, second: object) -> bool:
 
 def _toolkit_of_key(name: str) -> str:
     try:
-        return names.toolkit_name(name)
+        return toolkit_name(name)
     except InputError as error:
         raise problem(error.message, error.remedy, name) from error

@@ -1,15 +1,42 @@
 """The GPU vendors. A stage asks `vendor_of(target.toolkit)`, and never which vendor it got."""
 
+import re
+
+from gpuship.compat.tables import nearest
 from gpuship.compat.vendors.base import GpuVendor, NativeVendor
 from gpuship.compat.vendors.nvidia import Nvidia
 from gpuship.compat.vendors.vulkan import Vulkan
+from gpuship.errors import InputError
 
-__all__ = ["NO_TOOLKIT", "VENDORS", "GpuVendor", "NativeVendor", "is_known_toolkit", "native_vendor_of", "vendor_of"]
+__all__ = [
+    "NO_TOOLKIT",
+    "VENDORS",
+    "GpuVendor",
+    "NativeVendor",
+    "is_known_toolkit",
+    "native_vendor_of",
+    "toolkit_name",
+    "vendor_of",
+]
 
 NO_TOOLKIT = "cpu"
 VENDORS: tuple[GpuVendor, ...] = (Vulkan(), Nvidia())
 
 _BY_TOOLKIT: dict[str, GpuVendor | None] = {NO_TOOLKIT: None, **{vendor.toolkit: vendor for vendor in VENDORS}}
+
+
+def toolkit_name(text: str) -> str:
+    """The one spelling of a toolkit with its version, such as cuda-12.8, or without, such as cuda."""
+    known = list(_BY_TOOLKIT)
+    for vendor in VENDORS:
+        if isinstance(vendor, NativeVendor):
+            known += [f"{vendor.toolkit}-{version}" for version in vendor.versions()]
+    name = re.sub(r"^([a-z]+)[ _]?(?=\d)", r"\1-", text.lower())
+    if name in known:
+        return name
+    if name[:1].isdigit():  # a version alone is most likely CUDA's
+        name = f"{Nvidia.toolkit}-{name}"
+    raise InputError(f"{text!r} is not a toolkit that this gpuship knows.", nearest(name, known))
 
 
 def is_known_toolkit(toolkit: str) -> bool:
