@@ -21,7 +21,7 @@ from gpuship.records.target import Pack, Target, without_parts
 from gpuship.work.packs import lay_out
 
 # Every vendor that promises GPUs has a row.
-_GPU_PROOFS: dict[Vendor, Callable[[Tree, Target], Iterator[Finding]]] = {Vendor.NVIDIA: cuda.promise_findings}
+GPU_PROOFS: dict[Vendor, Callable[[Tree, Target], Iterator[Finding]]] = {Vendor.NVIDIA: cuda.promise_findings}
 
 
 def audit(planned: PlannedTarget, packs: Sequence[Pack], allow: Sequence[Waiver], workspace: Workspace) -> AuditReport:
@@ -50,7 +50,7 @@ def _against_promise(whole: Examination, target: Target) -> list[Finding]:
         machine = replace(machine, gpus=())
     findings = whole.anywhere() + whole.on_system(machine, and_newer=True)
     if vendor := native_vendor_of(target.toolkit):
-        prove = _GPU_PROOFS[vendor.name]
+        prove = GPU_PROOFS[vendor.name]
         findings += prove(whole.tree, target)
     return findings
 

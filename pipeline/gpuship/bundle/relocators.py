@@ -47,8 +47,8 @@ class PeRelocator(Relocator):
             self._signer.sign(file)
 
 
-_RELOCATORS: dict[Os, type[Relocator]] = {Os.LINUX: ElfRelocator, Os.WINDOWS: PeRelocator}
+RELOCATORS: dict[Os, type[Relocator]] = {Os.LINUX: ElfRelocator, Os.WINDOWS: PeRelocator}
 
 
 def relocator_for(toolchain: Toolchain, signer: Signer | None = None) -> Relocator:
-    return _RELOCATORS[toolchain.platform.os](toolchain.strip, signer)
+    return RELOCATORS[toolchain.platform.os](toolchain.strip, signer)

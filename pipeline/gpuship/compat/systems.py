@@ -45,10 +45,6 @@ class System:
     keeps_empty_variables: bool
     ports: tuple[Port, ...]
 
-    @property
-    def has_glibc(self) -> bool:
-        return self.default_glibc is not None
-
     def program_file(self, name: str) -> str:
         if name.lower().endswith(self.program_suffix):
             return name

@@ -1,0 +1,30 @@
+"""Each OS and GPU vendor has a row in every table that the stages look it up in."""
+
+import pytest
+
+from gpuship.audit.promise import GPU_PROOFS
+from gpuship.binaries.formats import format_for
+from gpuship.bundle.relocators import RELOCATORS
+from gpuship.compat import libraries, names
+from gpuship.compat.systems import system_of
+from gpuship.compat.vendors import VENDORS, NativeVendor, toolkit_name, vendor_of
+from gpuship.records import codec
+from gpuship.records.machine import Os, Vendor
+
+
+@pytest.mark.parametrize("os", Os)
+def test_an_os_has_every_row(os):
+    assert names.os_name(os.upper()) is system_of(os).os is format_for(os).os is os
+    assert os in RELOCATORS
+    assert not libraries.is_system(f"libown{system_of(os).library_suffix}", os)
+
+
+def test_a_vendor_has_every_row():
+    assert sorted(vendor.name for vendor in VENDORS) == sorted(Vendor)
+    assert [vendor_of(toolkit_name(vendor.toolkit)) for vendor in VENDORS] == list(VENDORS)
+    assert set(GPU_PROOFS) == {vendor.name for vendor in VENDORS if isinstance(vendor, NativeVendor)}
+
+
+def test_a_member_of_a_closed_set_is_its_text():
+    assert f"{Os.LINUX} {Os.LINUX!s} {Os.LINUX!r} {Os.LINUX:>6}" == "linux linux 'linux'  linux"
+    assert codec.digest({Os.LINUX: [Vendor.NVIDIA]}) == codec.digest({"linux": ["nvidia"]})
