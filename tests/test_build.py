@@ -285,11 +285,11 @@ def test_the_rust_example_runs_on_a_software_gpu(tmp_path, wine):
     if not any("llvmpipe" in each["detail"] for each in Project.at(tmp_path).json("doctor")["machine"]):
         need("lavapipe", "mesa-vulkan-drivers")
     linux, windows = Project.at(tmp_path / "rust-gpu").json("release", "--version", "1")["targets"]
-    assert [(each["kind"], each["passed"]) for each in linux["evidence"]] in (
+    assert [(each["kind"], each["passed"]) for each in linux["evidence"] if not each["room"]] in (
         [("emulated", True), ("native", True)],
         [("gpu", True), ("native", True)],
     )
-    assert [each["kind"] for each in windows["evidence"]] == ["not-run", "emulated"]
+    assert [each["kind"] for each in windows["evidence"] if not each["room"]] == ["not-run", "emulated"]
     assert not any(
         "vulkan-1" in pack["path"] or "libvulkan" in pack["path"] for pack in linux["packs"] + windows["packs"]
     )

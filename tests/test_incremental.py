@@ -44,7 +44,7 @@ def test_each_kind_of_input(tmp_path):
         if name:
             project.edit(name, old, new)
         ran = project.stages("release", "--dry-run", "--version", version)
-        return {stage: why for stage, why in ran.items() if "CPU)" not in stage}
+        return {stage: why for stage, why in ran.items() if not stage.endswith(("CPU)", "(library check)"))}
 
     assert set(after()) == rebuilt(BASE) | rebuilt(GPU)
     os.utime(project / "base/name.h")

@@ -19,7 +19,7 @@ from gpuship.records.manifest import Manifest
 from gpuship.records.target import Pack
 from kit.releases import Releases, tar_of, target
 from kit.servers import Files, serving_folder
-from kit.tools import conda, need, run
+from kit.tools import conda, minisign_keys, run
 
 TARGETS = tuple(
     each
@@ -226,7 +226,7 @@ def test_an_unused_gpu_is_a_warning(install):
 
 def test_signatures(releases, install, tmp_path):
     for name in ("right", "wrong"):
-        run(need("minisign", "minisign"), "-G", "-W", "-p", tmp_path / f"{name}.pub", "-s", tmp_path / name)
+        minisign_keys(tmp_path / f"{name}.pub", tmp_path / name)
     with pytest.raises(InstallError, match="no signature"):
         install(key=tmp_path / "right.pub")
     releases.publish("2", key=str(tmp_path / "right"))

@@ -7,10 +7,9 @@ import sys
 import pytest
 
 from gpuship.compat.tables import numbers
-from gpuship.smoke.qemu import find_qemu
 from gpuship.toolchains.gcc import sysroot
 from kit.project import unpack_plainly
-from kit.tools import TOOLBOX, cuobjdump, linux_tool, llvm_tool, need, run
+from kit.tools import ROOT, TOOLBOX, cuobjdump, linux_tool, llvm_tool, qemu, run
 
 VERSION = "1.10"
 CUDA = [f"{os}-x86_64-cuda-{version}" for os in ("linux", "windows") for version in ("12.8", "13.0")]
@@ -24,19 +23,26 @@ def targets(released_sample):
 
 @pytest.fixture
 def unpacked(released_sample, targets, tmp_path):
-    need("unzip", "unzip")
     return lambda id: unpack_plainly(released_sample / "dist/store/nearest", targets[id], tmp_path / id)
 
 
-def test_it_holds_every_target_with_honest_evidence(targets):
-    need("wine", "wine wine64")
+def test_it_holds_every_target_with_honest_evidence(targets, wine):
     assert sorted(targets) == sorted(TARGETS)
     for id, target in targets.items():
         plain = {each["kind"] for each in target["evidence"] if not each["needs_gpu"] and not each["room"]}
         assert plain == {"native" if id.startswith("linux-x86_64") else "emulated"}
         assert all(each["passed"] == (each["kind"] != "not-run") for each in target["evidence"])
+        loaded = [each for each in target["evidence"] if each["room"] == "library check"]
+        assert loaded and all(each["passed"] for each in loaded)
     assert targets["windows-x86_64-cuda-12.8"]["compilers"] == {"base": "mingw", "cuda": "clang", "search": "mingw"}
     assert targets["linux-x86_64-cuda-13.0"]["toolchains"]["nvcc"].startswith("13.0.")
+
+
+def test_every_test_ran_in_a_bare_room_and_the_lock_is_as_it_was(released_sample, targets, room):
+    ran = [(id, each) for id, target in targets.items() for each in target["evidence"] if each["passed"]]
+    assert all(each["bare"] for _, each in ran)
+    assert {each["glibc"] for id, each in ran if id.startswith("linux")} == {"2.28"}
+    assert (released_sample / "gpuship.lock").read_bytes() == (ROOT / "gpuship.lock").read_bytes()
 
 
 @pytest.mark.parametrize("id", TARGETS)
@@ -46,11 +52,7 @@ def test_each_target_runs_after_plain_unpacking(unpacked, request, id):
         said = request.getfixturevalue("wine").launch(program.with_suffix(".exe"), "--version").output
     else:
         is_arm = "aarch64" in id
-        emulator = (
-            [find_qemu("aarch64") or need("qemu-aarch64", "qemu-user"), "-L", sysroot(TOOLBOX, "aarch64", "2.28")]
-            if is_arm
-            else []
-        )
+        emulator = [qemu("aarch64"), "-L", sysroot(TOOLBOX, "aarch64", "2.28")] if is_arm else []
         said = run(*emulator, program, "--version", env={}).stdout
     assert said.strip() == f"nearest {VERSION}"
 

@@ -1,38 +1,14 @@
 """The rules of smoke tests. A script stands in for the GPU here; test_real_gpu.py has a real one."""
 
-import json
-import shutil
+import os
 import sys
-from pathlib import Path
 
+import psutil
 import pytest
 
 from kit.project import CONFIG, HEAD, Project, evidence_of
-from kit.tools import cc, cuda, need, path_with, run, script
-
-SH = "parts: {app: {run: [cp, -r, bin, '{out}']}}\n"
-GPU = "name: app\nmatrix: {toolkit: cuda-12.8}\nsupports: {cuda-12.8: {gpus: [H100], driver: 550}}\n"
-GPU += (
-    "parts: {app: {toolkit: cuda, run: [cp, -r, bin, '{out}']}}\n"
-    "allow: [{code: gpu-code-missing, file: ., reason: a script}]\n"
-)
-
-
-def scripted(folder, head, tests):
-    """Each test is a script's text and the test's other keys."""
-    project = Project(folder)
-    for name, (text, _) in tests.items():
-        script(project / "bin" / name, text)
-    smoke = [{"name": name, "run": [f"bin/{name}"], **keys} for name, (_, keys) in tests.items()]
-    return project.write({"matrix.yaml": f"{head}smoke: {json.dumps(smoke)}\n"})
-
-
-def outcomes(document):
-    return {test: each["reason"] or each["kind"] for (test, room), each in evidence_of(document).items() if not room}
-
-
-def assert_outcomes(found, expected):
-    assert {name: found[name] for name, start in expected.items() if not found[name].startswith(start)} == {}
+from kit.scripted import GPU, ON_GPU, SH, assert_outcomes, machine_with, outcomes, scripted
+from kit.tools import cc, cuda, qemu, run
 
 
 def test_statuses_and_output(tmp_path):
@@ -63,18 +39,19 @@ def test_statuses_and_output(tmp_path):
     assert_outcomes(found, dict.fromkeys(tests, "native") | failures)
 
 
-def test_a_hung_test_is_killed_with_all_its_children(tmp_path):
-    hang = f"sleep 600 & echo $! > {tmp_path}/pids; (setsid sleep 600 & echo $! >> {tmp_path}/pids); wait"
-    assert (
-        "did not finish in 1 s"
-        in scripted(tmp_path / "p", HEAD + SH, {"hang": (hang, {"timeout": 1})})("smoke", status=1).stderr
-    )
-    states = [Path(f"/proc/{pid}/stat") for pid in (tmp_path / "pids").read_text().split()]
-    assert len(states) == 2 and all(not each.exists() or ") Z " in each.read_text() for each in states)
+@pytest.mark.parametrize("bare", [True, False])
+def test_a_hung_test_is_killed_with_all_its_children(tmp_path, bare):
+    seconds = f"600.{os.getpid()}{int(bare)}"
+    hang = f"sleep {seconds} & (setsid sleep {seconds} &); echo started both; wait"
+    said = scripted(tmp_path, HEAD + SH, {"hang": (hang, {"timeout": 3, "bare": bare})})("smoke", status=1).stderr
+    assert "did not finish in 3 s\n  started both" in said
+    assert not [each for each in psutil.process_iter(["cmdline"]) if seconds in (each.info["cmdline"] or ())]
 
 
 def test_a_server_runs_for_the_length_of_a_test(tmp_path):
     client = ["{python}", "-c", "import urllib.request as r; print(r.urlopen('http://127.0.0.1:{port}').status)"]
+
+    server = ["{python}", "-m", "http.server", "-b", "127.0.0.1", "{port}"]
 
     def served(name):
         return {
@@ -84,7 +61,7 @@ def test_a_server_runs_for_the_length_of_a_test(tmp_path):
         }
 
     tests = {
-        "up": (f"sleep 0.5; exec {sys.executable} -m http.server -b 127.0.0.1 $1", served("up")),
+        "up": ("", served("up") | {"serve": {"run": server, "ready": "http://127.0.0.1:{port}/"}}),
         "down": ("echo no model; exit 4", served("down")),
     }
     found = outcomes(scripted(tmp_path, HEAD + SH, tests).json("smoke", status=1))
@@ -92,7 +69,7 @@ def test_a_server_runs_for_the_length_of_a_test(tmp_path):
 
 
 def test_code_for_the_builders_cpu_is_caught(project):
-    need("qemu-x86_64", "qemu-user")
+    qemu("x86_64")
     project.write(
         {"main.c": '#include <stdio.h>\nint main(void) { __asm__("vpaddd %ymm0, %ymm0, %ymm0"); puts("app"); }'}
     )
@@ -115,14 +92,6 @@ def test_a_program_that_needs_the_driver_is_not_run_without_one(tmp_path):
     assert outcomes(project.json("release")) == {
         "starts": "bin/app needs libcuda.so.1 to start, which this machine lacks"
     }
-
-
-def machine_with(folder, *gpus):
-    lines = "\n".join(gpus or ["NVIDIA H100 80GB HBM3, 580.65.06, 9.0"])
-    return {"PATH": path_with(script(folder / "nvidia-smi", f"cat <<E\n{lines}\nE").parent)}
-
-
-ON_GPU = '[ -n "${CUDA_VISIBLE_DEVICES-all}" ]'
 
 
 def test_a_gpu_test_must_prove_something(tmp_path):
@@ -166,34 +135,46 @@ def test_only_a_promised_gpu_counts(tmp_path, gpus, outcome):
     assert_outcomes(outcomes(project.json("release", env=machine_with(tmp_path, *gpus))), {"second": outcome})
 
 
-def test_evidence_travels_and_is_void_for_other_bytes(tmp_path):
-    test = {"gpu": True, "data": {"x": "input.txt"}, "run": ["bin/t", "{data.x}"], "expect": "hello"}
-    head = GPU + "source: src\npublish: {require: {latest: [gpu]}}\n"
-    builder = scripted(tmp_path / "builder", head, {"t": (f'{ON_GPU} && cat "$1"', test)}).write({"input.txt": "hello"})
-    shutil.move(builder / "bin", builder / "src/bin")
-    builder("bundle", "--version", "1", "--save", tmp_path / "packs.tar")
-    assert "it needs linux on x86_64 with driver 550 or newer" in builder("release", "--version", "1", status=1).stderr
-
-    # Neither has the source, the data, a toolchain or the lock.
-    tester, publisher = (
-        Project.at(tmp_path / name).write({"matrix.yaml": (builder / "matrix.yaml").read_text()}) for name in "ab"
-    )
-    bare, packs, results = (
-        {"GPUSHIP_CACHE": str(tmp_path / "empty")},
-        ("--load", tmp_path / "packs.tar"),
-        tmp_path / "results.tar",
-    )
-    tester("smoke", "--version", "1", *packs, "--save", results, env=bare | machine_with(tmp_path))
-    publisher("publish", "--version", "1", *packs, "--load", results, env=bare)
-    assert [each["kind"] for each in publisher.manifest("1")["targets"][0]["evidence"]] == ["gpu"]
-    assert not (tmp_path / "empty/toolchains").exists()
-
-    builder.edit("src/bin/t", "cat", "cat -u")
-    assert "out of date: the source changed" in builder("publish", "--version", "2", "--load", results, status=2).stderr
-    assert "did not run on a GPU" in builder("publish", "--version", "2", status=1).stderr
+@pytest.mark.parametrize("bare", [True, False])
+def test_a_control_run_shares_nothing_with_the_real_one(tmp_path, bare):
+    places = {"tree": ".", "data": '"$1"', "home": '"$HOME"', "temporary": '"$TMPDIR"'}
+    keys = {"gpu": True, "bare": bare, "cwd": "bin", "data": {"d": "input"}}
+    tests = {
+        name: (f"mkdir {place}/results", keys | {"run": [f"bin/{name}", "{data.d}"]}) for name, place in places.items()
+    }
+    project = scripted(tmp_path / "p", GPU, tests).write({"input/x": ""})
+    found = outcomes(project.json("smoke", status=1, env=machine_with(tmp_path)))
+    assert_outcomes(found, dict.fromkeys(places, "passes with the GPU hidden too"))
 
 
-def test_a_failure_from_another_machine_stops_the_release(tmp_path):
-    project = scripted(tmp_path / "p", GPU, {"t": ("false", {"gpu": True})})
-    project("smoke", status=1, env=machine_with(tmp_path))
-    assert "NVIDIA H100" in project("release", status=1).stderr
+def test_what_the_real_run_leaves_on_the_host_is_no_proof(tmp_path):
+    project = scripted(tmp_path / "p", GPU, {"t": (f"mkdir {tmp_path}/results", {"gpu": True, "bare": False})})
+    assert outcomes(project.json("smoke", status=1, env=machine_with(tmp_path)))["t"].startswith("exited with status 1")
+
+
+def test_a_control_that_could_not_start_proves_nothing(tmp_path):
+    tests = {
+        "program": (f"{ON_GPU} || exec ./absent", {"gpu": True}),
+        "library": (f"{ON_GPU} || {{ echo 'a: error while loading shared libraries: b'; exit 1; }}", {"gpu": True}),
+        "aborts": (f"{ON_GPU} || kill -ABRT $$", {"gpu": True}),
+    }
+    found = outcomes(scripted(tmp_path / "p", GPU, tests).json("smoke", env=machine_with(tmp_path)))
+    no_proof = dict.fromkeys(["program", "library"], "with the GPU hidden it could not start, which proves nothing")
+    assert_outcomes(found, no_proof | {"aborts": "gpu"})
+
+
+def test_any_locale_gives_the_same_result(tmp_path):
+    test = {"run": ["bin/t", "größe"], "match": "模型/bin/t größe$"}
+    project = scripted(tmp_path, HEAD + SH, {"t": ('echo "$0 $1"', test)})
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert outcomes(project.json("smoke", env=ascii_only)) == {"t": "native"}
+
+
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_a_tests_name_and_output_are_no_commands_to_a_workflow(tmp_path, flags):
+    output = r"printf '::add-mask::a\n  ::error::b\nc\r::error::d ##[error]e\n'; exit 3"
+    project = scripted(tmp_path, HEAD + SH, {"t": (output, {"name": "a\n::error::name"})})
+    lines = project("smoke", *flags, status=1, env={"GITHUB_ACTIONS": "true"}).text.splitlines()
+    (own,) = (line for line in lines if line.strip().startswith("::"))
+    assert own.startswith("::error title=gpuship::")
+    assert not [line for line in lines if "##[" in line and line != own]

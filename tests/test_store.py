@@ -22,7 +22,7 @@ from gpuship.store import lease, s3
 from gpuship.store.folder import FolderStore
 from kit.releases import Releases, target, with_evidence
 from kit.servers import proxy
-from kit.tools import need, run
+from kit.tools import minisign_keys, run, small_program
 
 
 @pytest.fixture(params=["folder", "minio"])
@@ -38,7 +38,7 @@ def on_s3(tmp_path, bucket):
 
 @pytest.fixture
 def keys(tmp_path):
-    run(need("minisign", "minisign"), "-G", "-W", "-p", tmp_path / "public", "-s", tmp_path / "secret")
+    minisign_keys(tmp_path / "public", tmp_path / "secret")
     return str(tmp_path / "secret"), tmp_path / "public"
 
 
@@ -222,11 +222,13 @@ def test_verify_names_what_is_missing_or_altered(releases):
         collect(releases.product, 5, dry_run=False)
 
 
-def test_the_stock_minisign_and_sha256sum_accept_a_version(tmp_path, keys, monkeypatch):
+def test_the_stock_minisign_and_sha256sum_accept_a_version(tmp_path, monkeypatch):
+    minisign, public = small_program("minisign", "minisign"), tmp_path / "public"
+    run(minisign, "-G", "-W", "-p", public, "-s", tmp_path / "secret")
     releases = Releases(tmp_path, tmp_path / "store")
     monkeypatch.setenv("THE_KEY", (tmp_path / "secret").read_text())
     pack = releases.publish("1", key="THE_KEY").uploaded[0]
-    run("minisign", "-V", "-p", keys[1], "-m", tmp_path / "store/app/1/manifest.json")
+    run(minisign, "-V", "-p", public, "-m", tmp_path / "store/app/1/manifest.json")
     run(
         "sha256sum",
         "-c",
@@ -236,7 +238,7 @@ def test_the_stock_minisign_and_sha256sum_accept_a_version(tmp_path, keys, monke
     )
     before = releases.snapshot()
     with pytest.raises(InputError, match="not a minisign secret key"):
-        releases.publish("2", key=str(keys[1]))
+        releases.publish("2", key=str(public))
     assert releases.snapshot() == before
 
 

@@ -5,10 +5,13 @@ from pathlib import Path
 import pytest
 
 from gpuship.host.files import locked
-from gpuship.smoke.runner import Launch
-from gpuship.smoke.wine import Wine
+from gpuship.smoke.results import NotRunError
+from gpuship.smoke.room.layout import why_no_room
+from gpuship.smoke.runners.base import Launch
+from gpuship.smoke.runners.wine import Wine, WineServer
+from gpuship.smoke.runners.wine_install import find_wine
 from kit.project import Project, sample
-from kit.tools import TOOLBOX, need, run
+from kit.tools import TOOLS, run
 
 
 @pytest.fixture
@@ -16,11 +19,21 @@ def project(tmp_path):
     return Project(tmp_path / "project")
 
 
+@pytest.fixture
+def room():
+    if reason := why_no_room():
+        pytest.skip(reason)
+
+
 @pytest.fixture(scope="session")
 def wine(tmp_path_factory):
-    need("wine", "wine wine64")
+    """On the host as it is, so that it sees a test's files."""
+    try:
+        install = find_wine(TOOLS)
+    except NotRunError as reason:
+        pytest.skip(str(reason))
     with ExitStack() as cleanup:
-        runner = Wine(TOOLBOX, cleanup)
+        runner = Wine(server=WineServer(install, None, cleanup), tools=TOOLS)
 
         def launch(*command, cwd=None, env=None):
             cwd = cwd or tmp_path_factory.mktemp("wine")

@@ -8,7 +8,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from kit.tools import ROOT, run
+from kit.tools import ROOT, run, small_program
 
 CMAKE = """
 cmake_minimum_required(VERSION 3.24)
@@ -29,8 +29,12 @@ install(TARGETS app)
 """
 
 
-def gpuship(*arguments, cwd=None, status=0, env=None):
-    result = run(sys.executable, "-m", "gpuship", *arguments, cwd=cwd, status=status, env=os.environ | (env or {}))
+def gpuship(*arguments, cwd=None, status=0, env=None, after=None):
+    """`after` is a line of shell that changes the machine first, in namespaces of its own."""
+    command = [sys.executable, "-m", "gpuship", *arguments]
+    if after:
+        command = [shutil.which("unshare"), "-Urm", "/bin/sh", "-ec", f'{after}\nexec "$@"', "sh", *command]
+    result = run(*command, cwd=cwd, status=status, env=os.environ | (env or {}))
     result.text = result.stdout + result.stderr
     assert "Traceback" not in result.text, result.text
     return result
@@ -91,7 +95,10 @@ def unpack_plainly(product, target, folder):
     folder.mkdir(parents=True)
     for pack in target["packs"]:
         file = product / pack["path"]
-        run(*(["unzip", "-q", "-o", file] if file.suffix == ".zip" else ["tar", "xf", file]), cwd=folder)
+        run(
+            *([small_program("unzip", "unzip"), "-q", "-o", file] if file.suffix == ".zip" else ["tar", "xf", file]),
+            cwd=folder,
+        )
     return folder
 
 

@@ -1,5 +1,6 @@
 """Real compilers and programs, pinned in tests/gpuship.lock."""
 
+import base64
 import functools
 import os
 import shutil
@@ -7,12 +8,19 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from gpuship.smoke.results import NotRunError
+from gpuship.smoke.runners.qemu import find_qemu
+from gpuship.smoke.tools import Tools
+from gpuship.toolchains import debian
 from gpuship.toolchains.lock import Lock
+from gpuship.toolchains.patchelf import patchelf
 from gpuship.toolchains.toolbox import Toolbox
 
 ROOT = Path(__file__).parents[2]
 TOOLBOX = Toolbox(Lock(ROOT / "tests" / "gpuship.lock"))
+TOOLS = Tools(may_fetch=True)
 MINGW = "x86_64-w64-mingw32"
 
 
@@ -23,6 +31,34 @@ def conda(*specs, platform=None):
 
 def need(program, package):
     return shutil.which(program) or pytest.skip(f"needs {program}: apt install {package}")
+
+
+@functools.cache
+def small_program(program, package):
+    """From PATH, or else fetched without root."""
+    if shutil.which(program) or not debian.can_fetch():
+        return Path(need(program, package))
+
+    def lead_to_libraries(root):
+        patchelf(root / "usr/bin" / program, "--force-rpath", "--set-rpath", debian.library_path(root))
+
+    return debian.fetch(package, lead_to_libraries) / "usr/bin" / program
+
+
+def qemu(arch):
+    try:
+        return find_qemu(arch, TOOLS)
+    except NotRunError as reason:
+        pytest.skip(str(reason))
+
+
+def minisign_keys(public, secret):
+    """As `minisign -G -W` writes them."""
+    key, key_id = Ed25519PrivateKey.generate(), os.urandom(8)
+    seed, point = key.private_bytes_raw(), key.public_key().public_bytes_raw()
+    bodies = {public: b"Ed" + key_id + point, secret: b"Ed\0\0B2" + bytes(48) + key_id + seed + point + bytes(32)}
+    for path, body in bodies.items():
+        path.write_text(f"untrusted comment: a key for a test\n{base64.b64encode(body).decode()}\n")
 
 
 def run(*command, cwd=None, status=0, **options):

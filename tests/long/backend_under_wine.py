@@ -10,9 +10,10 @@ from pathlib import Path
 
 import gpuship
 from gpuship.binaries.read import read_binary
-from gpuship.smoke.runner import Launch
-from gpuship.smoke.wine import Wine
-from kit.tools import TOOLBOX, cc
+from gpuship.smoke.runners.base import Launch
+from gpuship.smoke.runners.wine import Wine, WineServer
+from gpuship.smoke.runners.wine_install import find_wine
+from kit.tools import TOOLS, cc
 
 LOADER = r"""
 #include <stdio.h>
@@ -26,7 +27,10 @@ int main(void) {
 with ExitStack() as cleanup:
     folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
     programs = gpuship.install(sys.argv[1], folder, machine="os=windows,gpu=T4,driver=580", require_gpu=True) / "bin"
-    wine, launch = Wine(TOOLBOX, cleanup), Launch([str(cc(programs / "load.exe", LOADER))], programs, {}, 300)
+    wine, launch = (
+        Wine(server=WineServer(find_wine(TOOLS), None, cleanup), tools=TOOLS),
+        Launch([str(cc(programs / "load.exe", LOADER))], programs, {}, 300),
+    )
     assert wine.run(launch).status != 0, "the backend loaded with no driver"
     names = [each.name for each in read_binary(programs / "ggml-cuda.dll").imports if each.library == "nvcuda.dll"]
     cc(wine.system_folder / "nvcuda.dll", "".join(f"__declspec(dllexport) int {n}() {{ return 100; }}" for n in names))

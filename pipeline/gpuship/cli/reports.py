@@ -8,13 +8,11 @@ from gpuship.cli import actions
 from gpuship.cli.command import error_json
 from gpuship.cli.screen import Cell, plain
 from gpuship.cli.terminal import Terminal, duration
-from gpuship.compat import cuda
-from gpuship.compat.names import sm
-from gpuship.compat.toolkits import family
+from gpuship.compat.vendors import native_vendor_of, vendor_of
 from gpuship.errors import ReleaseError
 from gpuship.records import codec
-from gpuship.records.plan import PartBuild, Plan
-from gpuship.records.smoke import Evidence, strength
+from gpuship.records.plan import PartBuild, Plan, PlannedTarget
+from gpuship.records.smoke import Evidence, best_evidence, strength
 from gpuship.records.target import Target
 from gpuship.records.text import human_size
 from gpuship.toolchains import catalog
@@ -24,6 +22,7 @@ if TYPE_CHECKING:
     from gpuship.release.outcome import Outcome
 
 _HEADERS = ("target", "size", "GPUs", "tests", "time")
+_NOTABLE_SPEEDUP = 2
 
 
 def plan_json(plan: Plan) -> dict[str, Any]:
@@ -49,19 +48,7 @@ def plan_json(plan: Plan) -> dict[str, Any]:
 
 def show_plan(terminal: Terminal, plan: Plan) -> None:
     terminal.say((f"{plan.name} {plan.version}\n", "bold"))
-    terminal.table(
-        ("target", "parts", "system", "GPUs", "tests"),
-        (
-            (
-                each.target.id,
-                ", ".join(p.name for p in each.parts),
-                _system(each.target),
-                _gpus(each.target),
-                str(len(each.tests)),
-            )
-            for each in plan.targets
-        ),
-    )
+    terminal.table(("target", "parts", "system", "GPUs", "tests"), map(_planned_row, plan.targets))
     terminal.say()
     users = Counter(part.id for each in plan.targets for part in each.parts)
     rows = ((p.id, catalog.route(p.platform), str(users[p.id]), " ".join(_gpu_code(p))) for p in plan.parts)
@@ -95,13 +82,12 @@ def show_problems(terminal: Terminal, outcomes: Sequence["Outcome"]) -> None:
         terminal.error(error)
     for outcome in outcomes:
         target = outcome.planned.target.id
-        for finding in outcome.audit.findings if outcome.audit else ():
-            terminal.finding(finding, target)
-        for failure in (each for each in outcome.evidence or () if each.failed):
-            where = ", ".join(filter(None, (failure.gpu, failure.runner, failure.room)))
-            terminal.error(
-                ReleaseError(f"{target}: the test {failure.test!r} ({where}) {failure.reason}", _hint(failure))
-            )
+        if outcome.audit:
+            for finding in outcome.audit.findings:
+                terminal.finding(finding, target)
+        for each in outcome.evidence or ():
+            if each.failed:
+                terminal.error(ReleaseError(f"{target}: {_failure(each)}", each.remedy))
 
 
 def summarise(plan: Plan, outcomes: Sequence["Outcome"]) -> None:
@@ -112,21 +98,41 @@ def summarise(plan: Plan, outcomes: Sequence["Outcome"]) -> None:
 def show_run(terminal: Terminal, outcomes: Sequence["Outcome"], published: "Published | None") -> None:
     terminal.say()
     terminal.table(_HEADERS, map(_row, outcomes))
-    reasons = Counter(each.reason for outcome in outcomes for each in outcome.evidence or () if each.kind == "not-run")
     terminal.say()
-    for reason, count in reasons.items():
+    evidence = [each for outcome in outcomes for each in outcome.evidence or ()]
+    for note, count in Counter(note for each in evidence for note in each.notes).items():
+        terminal.say((f"{count} ran ", "yellow"), f"{note}.")
+    for reason, count in Counter(each.reason for each in evidence if not each.was_run).items():
         terminal.say((f"{count} not run: ", "yellow"), f"{reason}.")
     if published:
         _show_published(terminal, published)
 
 
 def evidence_summary(evidence: Sequence[Evidence]) -> str:
-    """Extra runs, in clean rooms or on an old CPU, count only where they failed or were not run."""
-    counted = sorted((each for each in evidence if not each.room or not each.passed), key=lambda e: -strength(e.kind))
+    counted = sorted(filter(_is_counted, best_evidence(evidence)), key=lambda each: -strength(each.kind))
     kinds = Counter("FAILED" if each.failed else each.kind for each in counted)
-    speedups = [each.speedup for each in counted if each.speedup]
     text = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none"
-    return text + (f" ({max(speedups):.0f}× the CPU)" if speedups and max(speedups) >= 2 else "")
+    speedup = max((each.speedup or 0 for each in counted), default=0)
+    if speedup >= _NOTABLE_SPEEDUP:
+        text += f" ({speedup:.0f}× the CPU)"
+    on_host = [each for each in counted if each.passed and not each.bare and not each.room]
+    if on_host:
+        text += f"; {len(on_host)} on the host"
+    return text
+
+
+def _is_counted(evidence: Evidence) -> bool:
+    """A test's further runs count only where they fell short, and gpuship's own only where they failed."""
+    if evidence.automatic:
+        return evidence.failed
+    return not evidence.room or not evidence.passed
+
+
+def _failure(evidence: Evidence) -> str:
+    where = evidence.machine
+    if evidence.room and not evidence.automatic:
+        where += f", {evidence.room}"
+    return f"the test {evidence.test!r} ({where}) {evidence.reason}"
 
 
 def _show_published(terminal: Terminal, published: "Published") -> None:
@@ -142,42 +148,45 @@ def _show_published(terminal: Terminal, published: "Published") -> None:
         terminal.say(("Already published: ", "bold green"), f"{published.address}{moved}.")
 
 
+def _planned_row(planned: PlannedTarget) -> tuple[Cell, ...]:
+    parts = ", ".join(part.name for part in planned.parts)
+    return planned.target.id, parts, _system(planned.target), _gpus(planned.target), str(len(planned.tests))
+
+
 def _row(outcome: "Outcome") -> tuple[Cell, ...]:
-    target, size = outcome.planned.target, sum(pack.size for pack in outcome.packs)
-    if outcome.errors or (outcome.audit and outcome.audit.errors):
-        tests = "stopped by an error" if outcome.errors else "stopped by the audit"
-    else:
-        tests = "" if outcome.evidence is None else evidence_summary(outcome.evidence)
-    gpus = _gpus(target) if not (outcome.audit and outcome.audit.errors) else ""
-    style = "green" if outcome.ok else "bold red"
+    target = outcome.planned.target
+    size = sum(pack.size for pack in outcome.packs)
     return (
-        (target.id, style),
+        (target.id, "green" if outcome.ok else "bold red"),
         human_size(size) if size else "",
-        gpus,
-        (tests, "" if outcome.ok else style),
+        "" if outcome.failed_audit else _gpus(target),
+        (_tests(outcome), "" if outcome.ok else "bold red"),
         duration(outcome.seconds),
     )
 
 
-def _hint(failure: Evidence) -> str:
-    if "signal 4" in failure.reason:
-        return "It uses instructions past the promised CPU. Remove -march=native, or promise a higher `cpu`."
-    if "proves nothing" in failure.reason:
-        return "Make it fail without a GPU: a strict flag, an `expect` that only a GPU gives, or `compare.min_speedup`."
-    return "Mend the program or the test. Nothing is published while a test fails."
+def _tests(outcome: "Outcome") -> str:
+    if outcome.errors:
+        return "stopped by an error"
+    if outcome.failed_audit:
+        return "stopped by the audit"
+    if outcome.evidence is None:
+        return ""
+    return evidence_summary(outcome.evidence)
 
 
 def _system(target: Target) -> str:
-    return ", ".join(filter(None, (target.supports.glibc and f"glibc {target.supports.glibc}", target.supports.cpu)))
+    promise = target.supports
+    if promise.glibc:
+        return f"glibc {promise.glibc}, {promise.cpu}"
+    return promise.cpu or ""
 
 
 def _gpus(target: Target) -> str:
-    promise = target.supports
-    if not promise.gpus:
-        return "any" if family(target.toolkit).gpu else "-"
-    return f"{' '.join(promise.gpus)}, driver {cuda.branch(promise.driver or '')}+"
+    vendor = vendor_of(target.toolkit)
+    return vendor.gpus_in_brief(target.supports) if vendor else "-"
 
 
 def _gpu_code(part: PartBuild) -> list[str]:
-    ptx = [f"compute_{sm(part.platform.ptx)}"] if part.platform.ptx else []
-    return [*(f"sm_{sm(arch)}" for arch in part.platform.sass), *ptx]
+    vendor = native_vendor_of(part.platform.toolkit)
+    return vendor.code_names(part.platform.sass, part.platform.ptx) if vendor else []

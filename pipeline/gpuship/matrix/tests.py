@@ -10,9 +10,9 @@ from gpuship.matrix.cells import Cell, matches, overridden
 from gpuship.matrix.config import Loaded
 from gpuship.matrix.placeholders import fill_each, fill_optional, fill_values, placeholders_in
 from gpuship.matrix.schema import TestKeys
-from gpuship.records.smoke import Compare, DataFile, Serve, SmokeTest
+from gpuship.records.smoke import Compare, DataFile, Exit, GpuUse, Serve, SmokeTest
 
-_GPU = {"true": "required", "yes": "required", "on": "required", "hidden": "hidden"}
+_GPU = {"true": GpuUse.REQUIRED, "yes": GpuUse.REQUIRED, "on": GpuUse.REQUIRED, "hidden": GpuUse.HIDDEN}
 
 
 def tests_for(loaded: Loaded, cell: Cell, parts: Sequence[str], values: Mapping[str, str]) -> tuple[SmokeTest, ...]:
@@ -21,7 +21,7 @@ def tests_for(loaded: Loaded, cell: Cell, parts: Sequence[str], values: Mapping[
         keys: TestKeys = overridden(section, section.overrides, cell)
         test = _resolve(keys, parts, values)
         _check(loaded, index, keys, test)
-        is_for_gpu_targets = test.gpu != "any"
+        is_for_gpu_targets = test.gpu != GpuUse.ANY
         if not matches(section.when, cell) or (is_for_gpu_targets and vendor_of(cell.toolkit) is None):
             continue
         if not test.run:
@@ -45,7 +45,7 @@ def _resolve(keys: TestKeys, parts: Sequence[str], values: Mapping[str, str]) ->
         timeout=keys.timeout,
         without=tuple(part for part in keys.without if part in parts),
         data={name: _data_file(data, values) for name, data in keys.data.items()},
-        gpu=_GPU.get(keys.gpu, "any"),
+        gpu=_GPU.get(keys.gpu, GpuUse.ANY),
         compare=_compare(keys.compare, values),
         serve=_serve(keys.serve, values),
         images=fill_each(keys.images, values),
@@ -53,9 +53,9 @@ def _resolve(keys: TestKeys, parts: Sequence[str], values: Mapping[str, str]) ->
     )
 
 
-def _exit_status(text: str) -> int | None:
-    if text == "nonzero":
-        return None
+def _exit_status(text: str) -> int | Exit:
+    if text == Exit.NONZERO:
+        return Exit.NONZERO
     return int(text)
 
 
@@ -80,7 +80,7 @@ def _check(loaded: Loaded, index: int, keys: TestKeys, test: SmokeTest) -> None:
         if part not in loaded.config.parts:
             hint = nearest(part, loaded.config.parts)
             raise loaded.error(("smoke", index, "without"), f"No part is called {part}.", hint)
-    if test.compare and test.gpu != "required":
+    if test.compare and not test.needs_gpu:
         raise loaded.error(("smoke", index, "compare"), "This is for GPU tests.", "Add `gpu: true`.")
     known = [f"data.{name}" for name in test.data]
     for name in placeholders_in([test.run, test.env, test.cwd, test.compare, test.serve]):

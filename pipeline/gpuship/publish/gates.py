@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuship.compat.names import gpu_label
-from gpuship.compat.toolkits import family
+from gpuship.compat.vendors import vendor_of
 from gpuship.errors import ReleaseError
 from gpuship.records.manifest import Manifest, ReleasedTarget
-from gpuship.records.smoke import best_evidence
+from gpuship.records.smoke import Evidence, EvidenceKind, best_evidence
 
 
 def check_requirements(manifest: Manifest, channel: str | None, required: Sequence[str]) -> None:
@@ -22,24 +21,33 @@ def check_requirements(manifest: Manifest, channel: str | None, required: Sequen
 def _unmet(target: ReleasedTarget, required: Sequence[str]) -> Iterator[str]:
     evidence = best_evidence(target.evidence)
     yield from (f"{each.test!r} failed" for each in evidence if each.failed)
-    plain, machine = [each for each in evidence if not each.needs_gpu], f"{target.os} on {target.arch}"
-    if {"run", "native"} & set(required) and not evidence:
+    own_tests = [each for each in evidence if not each.automatic]
+    machine = f"{target.os} on {target.arch}"
+    if "run" in required or "native" in required:
+        yield from _not_run(own_tests, machine, natively="native" in required)
+    if "gpu" in required:
+        yield from _not_on_gpu(target, own_tests, machine)
+
+
+def _not_run(evidence: Sequence[Evidence], machine: str, *, natively: bool) -> Iterator[str]:
+    if not evidence:
         yield "it has no test"
-    for each in plain:
-        if each.kind == "not-run" and {"run", "native"} & set(required):
+    for each in evidence:
+        if each.needs_gpu:
+            continue
+        if not each.was_run:
             yield f"{each.test!r} was not run ({each.reason}); it needs {machine}"
-        elif each.kind == "emulated" and not each.room and "native" in required:
+        elif natively and each.kind == EvidenceKind.EMULATED and not each.room:
             yield f"{each.test!r} ran only under {each.runner}; it needs real {machine}"
-    if "gpu" in required and family(target.toolkit).gpu:
-        on_gpu = [each for each in evidence if each.needs_gpu and not each.room]
-        if not on_gpu:
-            yield "it has no `gpu: true` test"
-        if missing := [repr(each.test) for each in on_gpu if each.kind != "gpu"]:
-            yield f"{', '.join(missing)} did not run on a GPU; it needs {machine} with {_gpu_needed(target)}"
 
 
-def _gpu_needed(target: ReleasedTarget) -> str:
-    promise = target.supports
-    if not promise.gpus:
-        return f"a GPU that has {target.toolkit}"
-    return f"driver {promise.driver} or newer and an NVIDIA GPU of {', '.join(map(gpu_label, promise.gpus))}"
+def _not_on_gpu(target: ReleasedTarget, evidence: Sequence[Evidence], machine: str) -> Iterator[str]:
+    vendor = vendor_of(target.toolkit)
+    if vendor is None:
+        return
+    gpu_tests = [each for each in evidence if each.needs_gpu and not each.room]
+    if not gpu_tests:
+        yield "it has no `gpu: true` test"
+    missing = ", ".join(repr(each.test) for each in gpu_tests if each.kind != EvidenceKind.GPU)
+    if missing:
+        yield f"{missing} did not run on a GPU; it needs {machine} with {vendor.gpu_for_tests(target.supports)}"

@@ -3,6 +3,27 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from gpuship.records.enums import StrEnum
+
+
+class GpuUse(StrEnum):
+    ANY = "any"
+    REQUIRED = "required"
+    HIDDEN = "hidden"
+
+
+class Exit(StrEnum):
+    NONZERO = "nonzero"  # any status but 0 or a crash
+
+
+class EvidenceKind(StrEnum):
+    """From the weakest to the strongest."""
+
+    NOT_RUN = "not-run"
+    EMULATED = "emulated"
+    NATIVE = "native"
+    GPU = "gpu"
+
 
 @dataclass(frozen=True)
 class DataFile:
@@ -36,17 +57,26 @@ class SmokeTest:
     run: tuple[str, ...]
     expect: str | None = None
     match: str | None = None
-    exit: int | None = 0  # None: any status but 0 or a crash
+    exit: int | Exit = 0
     env: Mapping[str, str] = field(default_factory=dict)
     cwd: str | None = None
     timeout: float = 300
     without: tuple[str, ...] = ()
     data: Mapping[str, DataFile] = field(default_factory=dict)
-    gpu: str = "any"  # "any", "required", "hidden"
+    gpu: GpuUse = GpuUse.ANY
     compare: Compare | None = None
     serve: Serve | None = None
     images: tuple[str, ...] = ()  # the config's `in`
     bare: bool = True
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.gpu == GpuUse.REQUIRED
+
+    @property
+    def commands(self) -> list[tuple[str, ...]]:
+        others = [each.run for each in (self.serve, self.compare) if each]
+        return [self.run, *others]
 
 
 @dataclass(frozen=True)
@@ -54,35 +84,69 @@ class Evidence:
     """One run of one test. It is void for any other packs."""
 
     test: str
-    kind: str  # "gpu", "native", "emulated", "not-run"
+    kind: EvidenceKind | str
     passed: bool  # never true of "not-run"
     packs: tuple[str, ...]  # the sorted digests of all the target's packs
     needs_gpu: bool = False
-    room: str = ""  # empty for the test's main run; else the extra run's image or emulated CPU
+    room: str = ""  # empty for the test's main run; else the further run's image, emulated CPU or purpose
     reason: str = ""  # why it failed or was not run
-    runner: str = ""  # "Wine 8.0"
+    runner: str = ""  # "Wine"
     gpu: str | None = None
     driver: str | None = None
     speedup: float | None = None
     test_digest: str = ""  # of the test's definition and data
     automatic: bool = False  # gpuship added this run: its failure stops a release, and its pass satisfies nothing
+    bare: bool = False  # it ran in a bare room, and not on the host as it is
+    glibc: str | None = None
+    cpu: str | None = None
+    notes: tuple[str, ...] = ()  # where the run fell short of the promised machine; each follows "it ran"
+    remedy: str = ""  # for a failure
+
+    @property
+    def was_run(self) -> bool:
+        return self.kind != EvidenceKind.NOT_RUN
 
     @property
     def failed(self) -> bool:
-        return not self.passed and self.kind != "not-run"
+        return self.was_run and not self.passed
+
+    @property
+    def machine(self) -> str:
+        driver = f"driver {self.driver}" if self.driver else None
+        glibc = f"glibc {self.glibc}" if self.glibc else None
+        return ", ".join(filter(None, (self.gpu, driver, self.runner, glibc, self.cpu)))
 
 
-_STRENGTH = ("not-run", "emulated", "native", "gpu")
-
-
-def strength(kind: str) -> int:
-    return _STRENGTH.index(kind) if kind in _STRENGTH else 0
+def strength(kind: EvidenceKind | str) -> int:
+    """A kind that a later gpuship added counts for nothing."""
+    kinds: list[str] = list(EvidenceKind)
+    return kinds.index(kind) if kind in kinds else 0
 
 
 def best_evidence(evidence: Iterable[Evidence]) -> list[Evidence]:
     """One for each test and room: a failure if there is one, else the strongest."""
-    best: dict[tuple[str, str], Evidence] = {}
+    return [max(runs, key=_weight) for runs in _by_test_and_room(evidence)]
+
+
+def telling_evidence(evidence: Iterable[Evidence]) -> list[Evidence]:
+    """As `best_evidence`, but of equals it keeps one for each machine."""
+    kept = []
+    for runs in _by_test_and_room(evidence):
+        best = max(map(_weight, runs))
+        by_machine = {each.machine: each for each in runs if _weight(each) == best}
+        kept += [by_machine[machine] for machine in sorted(by_machine)]
+    return kept
+
+
+def _by_test_and_room(evidence: Iterable[Evidence]) -> list[list[Evidence]]:
+    runs: dict[tuple[str, str], list[Evidence]] = {}
     for each in evidence:
-        rival = best.get((each.test, each.room), each)
-        best[each.test, each.room] = max(rival, each, key=lambda it: (it.failed, strength(it.kind)))
-    return list(best.values())
+        runs.setdefault((each.test, each.room), []).append(each)
+    return list(runs.values())
+
+
+def _weight(evidence: Evidence) -> tuple[bool, int, bool]:
+    """Failures are all equal, so that none hides another. A pass in a bare room says more than one on the host."""
+    if evidence.failed:
+        return True, 0, False
+    return False, strength(evidence.kind), evidence.bare

@@ -16,7 +16,7 @@ from gpuship.records.smoke import Evidence
 from gpuship.release.conclusion import all_held
 from gpuship.release.outcome import Outcome
 from gpuship.release.run import Run
-from gpuship.smoke.containers import Container
+from gpuship.smoke.runners.containers import Container
 
 EARLIER_STAGES = (Stage.BUNDLE, Stage.AUDIT)
 
@@ -75,7 +75,7 @@ class Imager:
         tag = image.tag_of(self._settings, self.plan.version, target)
         with events.step(Stage.IMAGE, tag):
             image_id = self._output.make(outcome.planned, outcome.packs)
-            evidence = tuple(run.tester.in_image(outcome.planned, outcome.packs, Container(image_id, image.ROOT)))
+            evidence = run.test_in_image(outcome, Container(image_id, image.ROOT))
             for each in evidence:
                 if each.failed:
                     message = f"In the image {tag}, the test {each.test!r} {each.reason}"

@@ -24,14 +24,19 @@ class Outcome:
     @property
     def ok(self) -> bool:
         failed_tests = any(each.failed for each in self.evidence or ())
-        return not (self.errors or failed_tests or (self.audit and self.audit.errors))
+        return not (self.errors or self.failed_audit or failed_tests)
+
+    @property
+    def failed_audit(self) -> bool:
+        return self.audit is not None and bool(self.audit.errors)
 
     @property
     def packs(self) -> tuple[Pack, ...]:
         packs: dict[str, Pack] = {}
         for name, bundled in self.bundles.items():
             for pack in bundled.packs:
-                packs[pack.path] = replace(pack, needed_by=(*packs.get(pack.path, pack).needed_by, name))
+                so_far = packs.get(pack.path, pack)
+                packs[pack.path] = replace(pack, needed_by=(*so_far.needed_by, name))
         return tuple(sorted(packs.values(), key=lambda pack: pack.kind))
 
     def released(self, archive: Pack | None) -> ReleasedTarget:

@@ -16,6 +16,7 @@ from gpuship.errors import InputError
 from gpuship.host.files import machine_id, read_record, write_atomically
 from gpuship.records import codec
 from gpuship.records.plan import PartBuild, Plan
+from gpuship.records.target import Pack
 from gpuship.records.work import Built, Bundled, explain
 from gpuship.toolchains.assemble import pinned
 from gpuship.toolchains.toolbox import Toolbox
@@ -27,7 +28,10 @@ T = TypeVar("T")
 
 class Parts:
     def __init__(self, plan: Plan, toolbox: Toolbox, budget: Budget, cleanup: ExitStack, *, may_build: bool) -> None:
-        self._plan, self._toolbox, self._budget, self._may_build = plan, toolbox, budget, may_build
+        self._plan = plan
+        self._toolbox = toolbox
+        self._budget = budget
+        self._may_build = may_build
         self._builder = Builder(plan, toolbox, budget, cleanup)
         self._results: dict[tuple[str, str], Future[Any]] = {}
         self._mutex = threading.Lock()
@@ -36,7 +40,9 @@ class Parts:
         """A compiler that is missing or does not fit is said before any build."""
         for part in parts:
             self._look_for_source(part)
-        for part in parts if self._may_build else ():
+        if not self._may_build:
+            return
+        for part in parts:
             before = self._record(part)
             if before is None or self._why_changed(part, before):
                 check_buildable(part, self._toolbox)
@@ -69,29 +75,41 @@ class Parts:
             self._builder.sources.note_if_absent(part.recipe.source, before.source_names)
 
     def _bundle(self, part: PartBuild) -> Bundled:
-        workspace, before = self._plan.workspace, self._record(part)
+        before = self._record(part)
         why = self._why_stale(part, before)
         if before and not why:
             return before
         if not self._may_build:
             problem = f"are out of date: {why}" if before else "were not among the files loaded"
             raise InputError(f"The packs of {part.id} {problem}.", "Bundle it from this commit, config and --version.")
-        built, toolchain = self.built(part), self._builder.toolchain(part)
-        inputs, local = {name: str(value) for name, value in self._inputs(part).items()}, self._local_inputs(part)
-        tree = codec.digest([built.tree, [self.built(need).tree for need in part.all_needs]])
-        now = Bundled(
-            inputs, local, tree, (), toolchain.compiler, machine_id(create=True), pinned(toolchain), toolchain.versions
-        )
-        now = replace(now, source_names=self._builder.sources.top_names(part.recipe.source))
-        if why := explain(_bundle_inputs(before) if before else None, _bundle_inputs(now)):
-            from gpuship.bundle.bundler import bundle
-
-            with self._budget.slot(), events.step(events.Stage.BUNDLE, part.id, why):
-                now = replace(now, packs=bundle(part, toolchain, self._signer(part), workspace))
-        elif before:
-            now = replace(now, packs=before.packs)
+        now = self._described(part)
+        why = explain(_bundle_inputs(before) if before else None, _bundle_inputs(now))
+        packs = before.packs if before and not why else self._make_packs(part, why)
+        now = replace(now, packs=packs)
         write_atomically(record_path(self._plan, part.id), codec.dumps(now))
         return now
+
+    def _described(self, part: PartBuild) -> Bundled:
+        """Builds the part, and gives its record with no packs yet."""
+        built = self.built(part)
+        toolchain = self._builder.toolchain(part)
+        return Bundled(
+            inputs={name: str(value) for name, value in self._inputs(part).items()},
+            local_inputs=self._local_inputs(part),
+            tree=codec.digest([built.tree, [self.built(need).tree for need in part.all_needs]]),
+            packs=(),
+            compiler=toolchain.compiler,
+            builder=machine_id(create=True),
+            pinned=pinned(toolchain),
+            toolchains=toolchain.versions,
+            source_names=self._builder.sources.top_names(part.recipe.source),
+        )
+
+    def _make_packs(self, part: PartBuild, why: str) -> tuple[Pack, ...]:
+        from gpuship.bundle.bundler import bundle
+
+        with self._budget.slot(), events.step(events.Stage.BUNDLE, part.id, why):
+            return bundle(part, self._builder.toolchain(part), self._signer(part), self._plan.workspace)
 
     def _why_stale(self, part: PartBuild, before: Bundled | None) -> str:
         """Packs from another machine are judged by what this one can know without its source or compilers."""
@@ -101,17 +119,22 @@ class Parts:
             return why
         if self._could_rebuild(part, before):
             return explain(before.local_inputs, self._local_inputs(part))
-        locked = {request: self._toolbox.lock.get(request) for request in before.pinned}
-        repinned = any(pins and codec.digest(pins) != before.pinned[request] for request, pins in locked.items())
-        return "the toolchain changed" if repinned else ""
+        for request, digest in before.pinned.items():
+            pins = self._toolbox.lock.get(request)
+            if pins and codec.digest(pins) != digest:
+                return "the toolchain changed"
+        return ""
 
     def _why_changed(self, part: PartBuild, before: Bundled) -> str:
+        """An input that this machine cannot know counts as unchanged."""
         inputs = {name: value or before.inputs.get(name, "") for name, value in self._inputs(part).items()}
         return explain(before.inputs, inputs)
 
     def _record(self, part: PartBuild) -> Bundled | None:
         found = read_record(Bundled, record_path(self._plan, part.id))
-        return found if found and all(is_present(pack, self._plan.workspace) for pack in found.packs) else None
+        if found and all(is_present(pack, self._plan.workspace) for pack in found.packs):
+            return found
+        return None
 
     def _inputs(self, part: PartBuild) -> dict[str, str | None]:
         return portable_inputs(part, self._builder.sources) | {"what is shipped": codec.digest(part.shipping)}
@@ -122,13 +145,15 @@ class Parts:
 
     def _signer(self, part: PartBuild) -> Signer | None:
         settings = part.shipping.authenticode
-        return self._once("sign", "", lambda: signer_for(settings, self._plan.workspace.root)) if settings else None
+        if settings is None:
+            return None
+        return self._once("sign", "", lambda: signer_for(settings, self._plan.workspace.root))
 
-    def _once(self, stage: str, subject: str, work: Callable[[], T]) -> T:
+    def _once(self, task: str, subject: str, work: Callable[[], T]) -> T:
         """Whoever asks first does the work. The others wait, and get its result or its error."""
         with self._mutex:
-            is_first = (stage, subject) not in self._results
-            result: Future[T] = self._results.setdefault((stage, subject), Future())
+            is_first = (task, subject) not in self._results
+            result: Future[T] = self._results.setdefault((task, subject), Future())
         if is_first:
             try:
                 result.set_result(work())

@@ -14,12 +14,14 @@ from gpuship.host.files import locked, read_record, write_atomically
 from gpuship.records import codec
 from gpuship.records.audit import AuditReport
 from gpuship.records.plan import PartBuild, Plan
+from gpuship.records.smoke import Evidence
 from gpuship.records.target import pack_digests
 from gpuship.records.work import explain
 from gpuship.release.outcome import Outcome
 from gpuship.release.parts import Parts
 from gpuship.release.pruning import prune
-from gpuship.smoke import data
+from gpuship.smoke.data import TestData
+from gpuship.smoke.runners.containers import Container
 from gpuship.smoke.tester import Tester
 from gpuship.toolchains.lock import Lock
 from gpuship.toolchains.toolbox import Toolbox
@@ -49,9 +51,10 @@ def open_run(plan: Plan, *, jobs: int | None = None, may_build: bool = True) -> 
 class Run:
     def __init__(self, plan: Plan, budget: Budget, cleanup: ExitStack, *, may_build: bool) -> None:
         toolbox = Toolbox(Lock(plan.lock_file), system=plan.system)
-        self.plan, self._budget = plan, budget
+        self.plan = plan
+        self._budget = budget
         self._parts = Parts(plan, toolbox, budget, cleanup, may_build=may_build)
-        self.tester = Tester(plan.workspace, toolbox, cleanup)
+        self._tester = Tester(plan, cleanup)
 
     def only_parts(self, parts: Sequence[PartBuild], stage: Stage) -> list[GpushipError]:
         errors: list[GpushipError] = []
@@ -65,16 +68,20 @@ class Run:
         first = self._part_stage(Stage.BUNDLE if Stage.BUNDLE in stages else Stage.BUILD)
         started = time.monotonic()
         self._parts.check_possible(self.plan.parts)
-        _overlap(
-            [partial(_attempt, [], partial(first, part)) for part in self.plan.parts]
-            + [partial(self._target, outcome, first, stages, started) for outcome in outcomes]
-        )
+        # Every part starts at once. Its errors are collected by the targets that wait for it.
+        part_jobs = [partial(_attempt, [], partial(first, part)) for part in self.plan.parts]
+        target_jobs = [partial(self._target, outcome, first, stages, started) for outcome in outcomes]
+        _overlap([*part_jobs, *target_jobs])
         # Last and one at a time, since they time the GPU against a CPU that must be idle.
-        for outcome in (each for each in outcomes if each.evidence is not None):
-            begun = time.monotonic()
-            _attempt(outcome.errors, partial(self._smoke, outcome, on_gpu=True))
-            outcome.seconds += time.monotonic() - begun
+        for outcome in outcomes:
+            if outcome.evidence is not None:
+                begun = time.monotonic()
+                _attempt(outcome.errors, partial(self._smoke, outcome, on_gpu=True))
+                outcome.seconds += time.monotonic() - begun
         return outcomes
+
+    def test_in_image(self, outcome: Outcome, image: Container) -> tuple[Evidence, ...]:
+        return self._tester.in_image(outcome.planned, outcome.packs, self._test_data(outcome), image)
 
     def _part_stage(self, stage: Stage) -> Callable[[PartBuild], object]:
         return self._parts.bundled if stage == Stage.BUNDLE else self._parts.built
@@ -95,15 +102,19 @@ class Run:
                 outcome.audit = self._audit(outcome)
             if Stage.SMOKE in stages and outcome.ok:
                 self._smoke(outcome, on_gpu=False)
-        if set(stages) == {Stage.BUNDLE}:
-            for file in (file for test in outcome.planned.tests for file in test.data.values()):
-                data.staged(file, self.plan.workspace)
+        if set(stages) == {Stage.BUNDLE}:  # so that it can travel with the packs
+            self._test_data(outcome).stage_all(outcome.planned.tests)
+
+    def _test_data(self, outcome: Outcome) -> TestData:
+        came_with_packs = all(map(self._parts.is_from_elsewhere, outcome.planned.parts))
+        return TestData(self.plan.workspace, came_with_packs)
 
     def _smoke(self, outcome: Outcome, *, on_gpu: bool) -> None:
-        outcome.evidence = self.tester.smoke(outcome.planned, outcome.packs, on_gpu=on_gpu)
+        outcome.evidence = self._tester.smoke(outcome.planned, outcome.packs, self._test_data(outcome), on_gpu=on_gpu)
 
     def _audit(self, outcome: Outcome) -> AuditReport:
-        planned, workspace = outcome.planned, self.plan.workspace
+        planned = outcome.planned
+        workspace = self.plan.workspace
         inputs = {
             "the packs": codec.digest(pack_digests(outcome.packs)),
             "the promise": codec.digest(planned.target),
@@ -130,7 +141,8 @@ def _attempt(errors: list[GpushipError], work: Callable[[], object]) -> None:
     try:
         work()
     except GpushipError as error:
-        errors += [] if error in errors else [error]
+        if error not in errors:
+            errors.append(error)
     except OSError as error:
         errors.append(from_os_error(error))
 

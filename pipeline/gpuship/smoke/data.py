@@ -2,6 +2,8 @@
 
 import shutil
 import urllib.parse
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship.errors import ConfigError
@@ -13,52 +15,59 @@ from gpuship.records.smoke import DataFile, SmokeTest
 from gpuship.records.target import Supports
 
 
-def digest_of(test: SmokeTest, promise: Supports, workspace: Workspace) -> str:
-    """Covers the test's definition, its data's content, and the promises that decide how it is run."""
-    contents = [_digest(staged(data, workspace), workspace) for data in test.data.values() if data.path]
-    return codec.digest([test, contents, promise.cpu, promise.jit, promise.provides])
+@dataclass(frozen=True)
+class TestData:
+    workspace: Workspace
+    came_with_packs: bool  # then the copy under dist/ may be all that this machine has
 
+    def digest_of(self, test: SmokeTest, promise: Supports) -> str:
+        """Covers the test's definition, its data's content, and the promises that decide how it is run."""
+        contents = [self._digest(self.staged(data)) for data in test.data.values() if data.path]
+        return codec.digest([test, contents, promise.glibc, promise.cpu, promise.jit, promise.provides])
 
-def staged(data: DataFile, workspace: Workspace) -> Path:
-    folder = workspace.dist / "data" / codec.digest(data)[:12]
-    original = (workspace.root / data.path).resolve() if data.path else None
-    copy = folder / (Path(data.path or urllib.parse.urlsplit(data.url or "").path).name.strip(".") or "data")
-    with locked(workspace.build / "data" / f"{folder.name}.lock"):
-        if original is None:
-            if not copy.exists():
+    def stage_all(self, tests: Sequence[SmokeTest]) -> None:
+        for test in tests:
+            for data in test.data.values():
+                self.staged(data)
+
+    def staged(self, data: DataFile) -> Path:
+        folder = self.workspace.dist / "data" / codec.digest(data)[:12]
+        path = data.path or urllib.parse.urlsplit(data.url or "").path
+        copy = folder / (Path(path).name.strip(".") or "data")
+        with locked(self.workspace.build / "data" / f"{folder.name}.lock"):
+            if data.path:
+                self._follow((self.workspace.root / data.path).resolve(), copy)
+            elif not copy.exists():
                 from gpuship.host.download import cached_download
 
-                _copy(cached_download(lambda: data.url or "", data.sha256 or "", copy.name), copy, workspace)
-        elif original.exists():
-            if not copy.exists() or _digest(original, workspace) != _digest(copy, workspace):
-                _copy(original, copy, workspace)
-        elif not copy.exists():
-            raise ConfigError(
-                f"The test data {original} does not exist.", "Paths in `data` start at the config's folder."
-            )
-    return copy
+                self._copy(cached_download(lambda: data.url or "", data.sha256 or "", copy.name), copy)
+        return copy
 
+    def _follow(self, original: Path, copy: Path) -> None:
+        if original.exists():
+            if not copy.exists() or self._digest(original) != self._digest(copy):
+                self._copy(original, copy)
+        elif not (self.came_with_packs and copy.exists()):
+            remedy = "Paths in `data` start at the config's folder."
+            raise ConfigError(f"The test data {original} does not exist.", remedy)
 
-def _copy(original: Path, copy: Path, workspace: Workspace) -> None:
-    partial = fresh_folder(copy.parent.with_suffix(".partial"))
-    if original.is_dir():
-
+    def _copy(self, original: Path, copy: Path) -> None:
         def ours(folder: str, names: list[str]) -> list[str]:
-            return [name for name in names if _is_ours(Path(folder, name), workspace)]
+            return [name for name in names if self._is_ours(Path(folder, name))]
 
-        shutil.copytree(original, partial / copy.name, ignore=ours)
-    else:
-        shutil.copy(original, partial / copy.name)
-    remove_tree(copy.parent)
-    partial.rename(copy.parent)
+        partial = fresh_folder(copy.parent.with_suffix(".partial"))
+        if original.is_dir():
+            shutil.copytree(original, partial / copy.name, ignore=ours)
+        else:
+            shutil.copy(original, partial / copy.name)
+        remove_tree(copy.parent)
+        partial.rename(copy.parent)
 
+    def _digest(self, path: Path) -> str:
+        memo = self.workspace.build / "data" / f"{codec.digest(path)[:12]}.json"
+        if path.is_dir():
+            return codec.digest(file_digests(path, memo, self._is_ours))
+        return codec.digest(list(file_digests(path.parent, memo, lambda each: each != path).values()))
 
-def _digest(path: Path, workspace: Workspace) -> str:
-    memo = workspace.build / "data" / f"{codec.digest(path)[:12]}.json"
-    if path.is_dir():
-        return codec.digest(file_digests(path, memo, lambda each: _is_ours(each, workspace)))
-    return codec.digest(list(file_digests(path.parent, memo, lambda each: each != path).values()))
-
-
-def _is_ours(path: Path, workspace: Workspace) -> bool:
-    return path in (workspace.build, workspace.dist) or path.name in (".git", "__pycache__")
+    def _is_ours(self, path: Path) -> bool:
+        return path in (self.workspace.build, self.workspace.dist) or path.name in (".git", "__pycache__")

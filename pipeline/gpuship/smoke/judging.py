@@ -3,21 +3,18 @@
 import math
 import re
 
-from gpuship.records.smoke import Compare, SmokeTest
+from gpuship.records.smoke import Compare, Exit, SmokeTest
 from gpuship.work.process import Result
 
 _NUMBER = re.compile(r"(?<![\w.])[-+]?(?:nan|inf(?:inity)?)\b|[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
-_SHOWN_LINES = 12
 
 
-def fault(test: SmokeTest, result: Result, crash: str | None) -> str | None:
+def fault(test: SmokeTest, result: Result) -> str | None:
+    """Of a run that ended by itself, and did not crash."""
     output = text_of(result)
-    if result.timed_out:
-        return f"did not finish in {test.timeout:g} s"
-    if crash:
-        return crash
-    if (result.status == 0) if test.exit is None else (result.status != test.exit):
-        return f"exited with status {result.status}, not {'nonzero' if test.exit is None else test.exit}"
+    has_right_status = result.status != 0 if test.exit == Exit.NONZERO else result.status == test.exit
+    if not has_right_status:
+        return f"exited with status {result.status}, not {test.exit}"
     if test.expect is not None and test.expect not in output:
         return f"did not print {test.expect!r}"
     if test.match is not None and not re.search(test.match, output, re.MULTILINE):
@@ -28,7 +25,8 @@ def fault(test: SmokeTest, result: Result, crash: str | None) -> str | None:
 def disagreement(compare: Compare, gpu: Result, cpu: Result) -> str | None:
     if compare.values is None:
         return None
-    ours, theirs = _numbers(compare.values, gpu), _numbers(compare.values, cpu)
+    ours = _numbers(compare.values, gpu)
+    theirs = _numbers(compare.values, cpu)
     if not ours or len(ours) != len(theirs):
         return f"printed {len(ours)} numbers that match {compare.values!r}, and the CPU command {len(theirs)}"
     for index, (one, other) in enumerate(zip(ours, theirs, strict=True), 1):
@@ -38,8 +36,13 @@ def disagreement(compare: Compare, gpu: Result, cpu: Result) -> str | None:
 
 
 def speedup(compare: Compare, gpu: Result, cpu: Result) -> float | None:
-    rates = [_numbers(compare.rate, result)[-1:] for result in (gpu, cpu)] if compare.rate else [[]]
-    return rates[0][0] / rates[1][0] if all(rate and 0 < rate[0] < math.inf for rate in rates) else None
+    if compare.rate is None:
+        return None
+    gpu_rate = _rate(compare.rate, gpu)
+    cpu_rate = _rate(compare.rate, cpu)
+    if gpu_rate is None or cpu_rate is None:
+        return None
+    return gpu_rate / cpu_rate
 
 
 def slowness(compare: Compare, measured: float | None) -> str | None:
@@ -50,13 +53,15 @@ def slowness(compare: Compare, measured: float | None) -> str | None:
     return None
 
 
-def with_output(problem: str, output: str) -> str:
-    lines = output.strip().splitlines()[-_SHOWN_LINES:]
-    return problem + "".join(f"\n  {line[:300]}" for line in lines)
-
-
 def text_of(result: Result) -> str:
     return result.output.replace("\r\n", "\n")
+
+
+def _rate(pattern: str, result: Result) -> float | None:
+    found = _numbers(pattern, result)
+    if found and 0 < found[-1] < math.inf:
+        return found[-1]
+    return None
 
 
 def _numbers(pattern: str, result: Result) -> list[float]:

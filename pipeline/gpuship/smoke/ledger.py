@@ -1,11 +1,17 @@
-"""Evidence under dist/. Each machine's has its own file name, so that folders from several can be merged."""
+"""Evidence under dist/. No two runs share a file name, so folders from several machines can be merged in any order.
 
+A name is SERIES-TIME.json. A series is one test on one machine, with one driver, from one folder. Only a later run of
+the same series replaces an earlier one, so a pass elsewhere never erases a failure.
+"""
+
+import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from gpuship.host.files import read_record, write_atomically
+from gpuship.host.files import machine_id, read_record, write_atomically
 from gpuship.records import codec
 from gpuship.records.settings import Workspace
-from gpuship.records.smoke import Evidence
+from gpuship.records.smoke import Evidence, EvidenceKind
 
 
 class Ledger:
@@ -13,29 +19,63 @@ class Ledger:
         self, workspace: Workspace, target: str, packs: Sequence[str], test_digests: Mapping[str, str]
     ) -> None:
         self._folder = workspace.dist / "evidence" / target
-        self._packs, self._test_digests = tuple(packs), test_digests
-        self._all = {
-            path: found for path in sorted(self._folder.glob("*.json")) if (found := read_record(Evidence, path))
-        }
+        self._place = [machine_id(create=True), workspace.root]
+        self._packs = tuple(packs)
+        self._test_digests = test_digests
+        self._all: dict[Path, Evidence] = {}
+        for path in sorted(self._folder.glob("*.json")):
+            if found := read_record(Evidence, path):
+                self._all[path] = found
 
     @property
     def valid(self) -> list[Evidence]:
         """What was gathered on these very packs, with the tests as they are now."""
-        return [each for each in self._all.values() if not self._why_void(each)]
+        return list(self._latest().values())
+
+    def not_run(self, test: str, *, needs_gpu: bool = False) -> Evidence:
+        """What a test's evidence starts from."""
+        return Evidence(test, EvidenceKind.NOT_RUN, False, self._packs, needs_gpu, test_digest=self._test_digests[test])
+
+    def of(self, test: str, room: str) -> list[Evidence]:
+        return [each for each in self.valid if (each.test, each.room) == (test, room)]
+
+    def is_own(self, evidence: Evidence) -> bool:
+        """Whether it was gathered here, so that a run here can replace it."""
+        return self._latest().get(self._series(evidence)) == evidence
 
     def why_again(self, test: str, room: str) -> str:
-        earlier = [each for each in self._all.values() if (each.test, each.room) == (test, room)]
-        return next((self._why_void(each) or "it has not passed here" for each in earlier), "it has not run yet")
+        for each in self._all.values():
+            if (each.test, each.room) == (test, room):
+                return self._why_void(each) or "it has not passed here"
+        return "it has not run yet"
 
     def record(self, evidence: Evidence) -> None:
-        place = [evidence.test, evidence.room, evidence.runner, evidence.gpu]
-        # "Not run" must never replace what another machine of the same kind ran.
-        path = self._folder / f"{codec.digest([place, evidence.kind == 'not-run'])[:16]}.json"
-        if self._all.get(path) != evidence:
-            write_atomically(path, codec.dumps(evidence))
-            self._all[path] = evidence
+        if self.is_own(evidence):
+            return
+        series = self._series(evidence)
+        earlier = [path for path in self._all if _series_of(path) == series]
+        path = self._folder / f"{series}-{time.time_ns():020}.json"
+        write_atomically(path, codec.dumps(evidence))
+        self._all[path] = evidence
+        for replaced in earlier:
+            replaced.unlink()
+            del self._all[replaced]
+
+    def _latest(self) -> dict[str, Evidence]:
+        return {_series_of(path): each for path, each in self._all.items() if not self._why_void(each)}
+
+    def _series(self, evidence: Evidence) -> str:
+        """What was not run is a series of its own, so that it never replaces what was."""
+        machine = [evidence.machine, evidence.bare] if evidence.was_run else None
+        return codec.digest([self._place, evidence.test, evidence.room, machine])[:16]
 
     def _why_void(self, evidence: Evidence) -> str:
         if evidence.packs != self._packs:
             return "the packs changed"
-        return "the test changed" if evidence.test_digest != self._test_digests.get(evidence.test) else ""
+        if evidence.test_digest != self._test_digests.get(evidence.test):
+            return "the test changed"
+        return ""
+
+
+def _series_of(path: Path) -> str:
+    return path.stem.partition("-")[0]

@@ -1,167 +1,167 @@
-"""Decides which runs a target's tests get on this machine, and skips those that have passed."""
+"""Decides which runs a target gets on this machine, and skips those that have passed."""
 
-import os
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from gpuship import events
-from gpuship.compat import machines
-from gpuship.compat.toolkits import family
+from gpuship.compat.vendors import vendor_of
 from gpuship.host import machine
-from gpuship.records.machine import Machine
-from gpuship.records.plan import PlannedTarget
-from gpuship.records.settings import Workspace
-from gpuship.records.smoke import Evidence, SmokeTest, best_evidence, strength
-from gpuship.records.target import Pack, Target, pack_digests, without_parts
-from gpuship.smoke import data
-from gpuship.smoke.containers import Container
+from gpuship.records import codec
+from gpuship.records.plan import Plan, PlannedTarget
+from gpuship.records.smoke import Evidence, EvidenceKind, GpuUse, SmokeTest, strength, telling_evidence
+from gpuship.records.target import Pack, Target, pack_digests
+from gpuship.smoke.attempt import Attempt
+from gpuship.smoke.checks import Check, LibraryCheck, Packed, TestCheck
+from gpuship.smoke.data import TestData
 from gpuship.smoke.gpus import Device, GpuFinder
 from gpuship.smoke.ledger import Ledger
-from gpuship.smoke.qemu import CPU_MODELS, Qemu, find_qemu
-from gpuship.smoke.runner import NotRunError, Runner
-from gpuship.smoke.trial import FailedError, Trial
-from gpuship.smoke.wine import Wine, find_wine
-from gpuship.toolchains.toolbox import Toolbox
-from gpuship.work.packs import lay_out
+from gpuship.smoke.results import NotRunError
+from gpuship.smoke.room.layout import why_no_room
+from gpuship.smoke.runners.choice import Mode, Runners, has_older_cpu, mode_for, runs_in_containers
+from gpuship.smoke.runners.containers import Container
 
-AWKWARD_FOLDER = os.fsdecode("Ünï code 模型".encode())  # the same bytes in any locale
+_LIBRARY_ROOM = "library check"
+_STANDS = "It passed elsewhere, but a failure stands until it passes where it failed, or dist/evidence/{} is deleted."
 
 
 class Tester:
-    def __init__(self, workspace: Workspace, toolbox: Toolbox, cleanup: ExitStack) -> None:
-        self._workspace, self._toolbox = workspace, toolbox
-        self._wine, self._gpus = Wine(toolbox, cleanup), GpuFinder()
+    def __init__(self, plan: Plan, cleanup: ExitStack) -> None:
+        self._plan = plan
+        self._runners = Runners(plan, cleanup)
+        self._gpus = GpuFinder()
 
-    def smoke(self, planned: PlannedTarget, packs: Sequence[Pack], *, on_gpu: bool) -> list[Evidence]:
-        """Runs the GPU tests or the others, and returns the evidence of all."""
-        digests = {test.name: data.digest_of(test, planned.target.supports, self._workspace) for test in planned.tests}
-        ledger = Ledger(self._workspace, planned.target.id, pack_digests(packs), digests)
-        for test in (test for test in planned.tests if (test.gpu == "required") == on_gpu):
-            blank = Evidence(test.name, "not-run", False, pack_digests(packs), on_gpu, test_digest=digests[test.name])
-            for extra in (None, *self._extra_runners(planned.target, test)):
-                self._settle(planned.target, test, packs, extra, blank, ledger)
-        order = [test.name for test in planned.tests]
-        return sorted(best_evidence(ledger.valid), key=lambda each: (order.index(each.test), each.room))
+    def smoke(self, planned: PlannedTarget, packs: Sequence[Pack], data: TestData, *, on_gpu: bool) -> list[Evidence]:
+        """Runs the GPU tests or all else, and returns the evidence of both."""
+        target = planned.target
+        with ExitStack() as cleanup:
+            packed = Packed(target, packs, self._plan.workspace, cleanup)
+            loads = [LibraryCheck(library, packed, self._plan.allow) for library in packed.libraries()]
+            digests = {test.name: data.digest_of(test, target.supports) for test in planned.tests}
+            digests |= {load.name: codec.digest([target.supports, self._plan.allow]) for load in loads}
+            ledger = Ledger(self._plan.workspace, target.id, pack_digests(packs), digests)
+            for test in planned.tests:
+                if test.needs_gpu == on_gpu:
+                    self._test(TestCheck(test, packed, data), ledger)
+            if not on_gpu:
+                self._load(loads, target, ledger)
+        return _in_order(ledger.valid, list(digests), target)
 
-    def in_image(self, planned: PlannedTarget, packs: Sequence[Pack], runner: Container) -> Iterator[Evidence]:
-        for test in (test for test in planned.tests if not test.without):
-            blank = Evidence(test.name, "not-run", False, pack_digests(packs), test.gpu == "required", runner.room)
-            try:
-                yield self._attempt(planned.target, test, packs, *self._equip(planned.target, test, runner, blank))
-            except NotRunError as reason:
-                yield replace(blank, reason=str(reason))
+    def in_image(
+        self, planned: PlannedTarget, packs: Sequence[Pack], data: TestData, image: Container
+    ) -> tuple[Evidence, ...]:
+        """The image has every part, so tests that leave one out do not apply."""
+        gathered = []
+        with ExitStack() as cleanup:
+            packed = Packed(planned.target, packs, self._plan.workspace, cleanup)
+            for test in planned.tests:
+                if test.without:
+                    continue
+                not_run = Evidence(
+                    test.name, EvidenceKind.NOT_RUN, False, pack_digests(packs), test.needs_gpu, image.image
+                )
+                try:
+                    attempt = self._prepare(TestCheck(test, packed, data), planned.target, not_run, image)
+                    gathered.append(attempt.make(self._runners))
+                except NotRunError as reason:
+                    gathered.append(replace(not_run, reason=str(reason)))
+        return tuple(gathered)
 
-    def _settle(
-        self,
-        target: Target,
-        test: SmokeTest,
-        packs: Sequence[Pack],
-        extra: Runner | None,
-        blank: Evidence,
-        ledger: Ledger,
-    ) -> None:
-        blank = replace(blank, room=extra.room if extra else "")
-        try:
-            runner, device, hoped = self._equip(target, test, extra, blank)
-            if not _has_passed(hoped, ledger.valid):
-                subject = f"{target.id}: {test.name}" + (f" ({blank.room})" if blank.room else "")
-                with events.step(
-                    events.Stage.SMOKE, subject, ledger.why_again(test.name, blank.room), NotRunError
-                ) as ending:
-                    evidence = self._attempt(target, test, packs, runner, device, hoped)
-                    ending.ok = evidence.passed
-                ledger.record(evidence)
-        except NotRunError as reason:
-            # The promised CPU is tried only where it can be.
-            if not isinstance(extra, Qemu):
-                ledger.record(replace(blank, reason=str(reason)))
+    def mode(self, target: Target, way: Mode | None = None) -> Mode:
+        """Raises NotRunError where this machine cannot run the target."""
+        way = way or mode_for(target)
+        if reason := self._runners.why_no_emulator(way, target.arch):
+            raise NotRunError(reason)
+        return way
 
-    def _equip(
-        self, target: Target, test: SmokeTest, extra: Runner | None, blank: Evidence
-    ) -> tuple[Runner, Device | None, Evidence]:
-        """The runner, the GPU, and the evidence that a pass would give."""
-        if isinstance(extra, Container) and (machine.host_os(), machine.host_arch()) != (target.os, target.arch):
-            raise NotRunError(f"containers here are not {target.os} on {target.arch}")
-        runner = extra or self.runner_for(target)
-        hoped = replace(blank, kind=runner.kind, passed=True, runner=runner.name)
-        if test.gpu != "required":
-            return runner, None, hoped
-        device = self.device_for(target, runner)
-        return runner, device, replace(hoped, kind=device.kind, gpu=device.name, driver=device.driver)
-
-    def device_for(self, target: Target, runner: Runner) -> Device:
-        if runner.kind != "native":
-            raise NotRunError(f"{runner.name} cannot reach a GPU")
+    def device_for(self, target: Target, way: Mode | Container) -> Device:
+        if way is Mode.WINE:
+            raise NotRunError("Wine cannot reach a GPU")
+        if way is Mode.QEMU:
+            raise NotRunError("QEMU cannot reach a GPU")
         return self._gpus.device(target)
 
-    def runner_for(self, target: Target) -> Runner:
-        here = Machine(machine.host_os(), machine.host_arch(), glibc=machine.glibc(), cpu=machine.cpu_level())
-        mismatch = machines.system_mismatch(target, here)
-        if mismatch is None:
-            return Runner()
-        if (
-            here.os == "linux"
-            and target.os == "windows"
-            and not machines.system_mismatch(target, replace(here, os="windows"))
-        ):
-            if find_wine() is None:
-                raise NotRunError("Wine is not installed")
-            return self._wine
-        is_foreign = target.arch != here.arch
-        if here.os == target.os == "linux" and (
-            is_foreign or not machines.system_mismatch(target, replace(here, cpu=None))
-        ):
-            return Qemu(target, self._toolbox)
-        raise NotRunError(f"the target {mismatch}")
+    def _test(self, check: TestCheck, ledger: Ledger) -> None:
+        test = check.test
+        target = check.packed.target
+        main = ledger.not_run(test.name, needs_gpu=test.needs_gpu)
+        self._settle(check, target, main, None, ledger)
+        if test.gpu == GpuUse.ANY:
+            self._on_older_cpu(check, target, main, ledger)
+        for image in _images_for(test, target):
+            self._settle(check, target, replace(main, room=image), Container(image), ledger)
 
-    def _extra_runners(self, target: Target, test: SmokeTest) -> Iterator[Runner]:
-        if target.os != "linux":
+    def _load(self, loads: Sequence[LibraryCheck], target: Target, ledger: Ledger) -> None:
+        for load in loads:
+            main = replace(ledger.not_run(load.name), room=_LIBRARY_ROOM, automatic=True)
+            self._settle(load, target, main, None, ledger)
+            self._on_older_cpu(load, target, main, ledger)
+
+    def _on_older_cpu(self, check: Check, target: Target, main: Evidence, ledger: Ledger) -> None:
+        known = ledger.of(main.test, main.room)
+        has_passed = any(each.passed for each in known) and not any(each.failed for each in known)
+        if has_passed and has_older_cpu(target):
+            further = replace(main, room=f"{target.supports.cpu} CPU", automatic=True)
+            self._settle(check, target, further, Mode.OLDER_CPU, ledger)
+
+    def _settle(
+        self, check: Check, target: Target, not_run: Evidence, way: Mode | Container | None, ledger: Ledger
+    ) -> None:
+        try:
+            attempt = self._prepare(check, target, not_run, way)
+        except NotRunError as reason:
+            ledger.record(replace(not_run, reason=str(reason)))
             return
-        cpu, is_here = target.supports.cpu, (machine.host_os(), machine.host_arch()) == ("linux", target.arch)
-        if is_here and target.arch == "x86_64" and test.gpu == "any" and cpu in CPU_MODELS and find_qemu(target.arch):
-            yield Qemu(target, self._toolbox, room=f"{cpu} CPU")
-        if test.gpu != "required" or family(target.toolkit).gpu == "nvidia":  # Docker passes in only NVIDIA's
-            yield from map(Container, test.images)
+        if _has_passed(attempt, ledger):
+            return
+        subject = f"{target.id}: {not_run.test}"
+        if not_run.room:
+            subject += f" ({not_run.room})"
+        with events.step(events.Stage.SMOKE, subject, ledger.why_again(not_run.test, not_run.room)) as ending:
+            evidence = attempt.make(self._runners)
+            ending.ok = evidence.passed if evidence.was_run else None
+        ledger.record(evidence)
 
-    def _attempt(
-        self,
-        target: Target,
-        test: SmokeTest,
-        packs: Sequence[Pack],
-        runner: Runner,
-        device: Device | None,
-        hoped: Evidence,
-    ) -> Evidence:
-        parent = self._workspace.build / "smoke"
-        parent.mkdir(parents=True, exist_ok=True)
-        inputs = {name: data.staged(file, self._workspace) for name, file in test.data.items()}
-        with tempfile.TemporaryDirectory(dir=parent, prefix="", ignore_cleanup_errors=True) as name:
-            scratch = Path(name)
-            scratch.chmod(0o755)
-            unpacked = lay_out(without_parts(packs, test.without), self._workspace, scratch / AWKWARD_FOLDER)
-            root = runner.root if isinstance(runner, Container) and runner.root else unpacked
-            trial = Trial(test, target, runner, unpacked, root, scratch, inputs)
-            try:
-                speedup = trial.run_on_gpu(device) if device else None
-                if device is None:
-                    trial.run_plain()
-            except FailedError as failure:
-                return replace(hoped, passed=False, reason=str(failure))
-        return replace(hoped, speedup=speedup and round(speedup, 2))
+    def _prepare(self, check: Check, target: Target, not_run: Evidence, way: Mode | Container | None) -> Attempt:
+        """Without a `way`, the target's own. Raises NotRunError where it is plain at once that nothing can run."""
+        if not isinstance(way, Container):
+            way = self.mode(target, way)
+        elif (machine.host_os(), machine.host_arch()) != (target.os, target.arch):
+            raise NotRunError(f"containers here are not {target.os} on {target.arch}")
+        device = self.device_for(target, way) if not_run.needs_gpu else None
+        return Attempt(check, target, not_run, way, device)
 
 
-def _has_passed(hoped: Evidence, known: Sequence[Evidence]) -> bool:
-    same = [each for each in known if (each.test, each.room) == (hoped.test, hoped.room)]
-    if any(each.failed and (each.runner, each.gpu) == (hoped.runner, hoped.gpu) for each in same):
+def _images_for(test: SmokeTest, target: Target) -> Sequence[str]:
+    vendor = vendor_of(target.toolkit)
+    gets_what_it_needs = not test.needs_gpu or (vendor is not None and vendor.passes_into_docker)
+    return test.images if runs_in_containers(target) and gets_what_it_needs else ()
+
+
+def _has_passed(attempt: Attempt, ledger: Ledger) -> bool:
+    """Whether a run here could tell nothing new."""
+    known = ledger.of(attempt.not_run.test, attempt.not_run.room)
+    if any(each.failed and ledger.is_own(each) for each in known):
         return False
-    return any(
-        each.passed
-        and (
-            strength(each.kind) > strength(hoped.kind)
-            or (each.kind, each.gpu, each.driver) == (hoped.kind, hoped.gpu, hoped.driver)
-        )
-        for each in same
-    )
+    return any(each.passed and _is_as_good(each, attempt) for each in known)
+
+
+def _is_as_good(earlier: Evidence, attempt: Attempt) -> bool:
+    if earlier.kind != attempt.kind:
+        return strength(earlier.kind) > strength(attempt.kind)
+    device = attempt.device
+    if device and (earlier.gpu, earlier.driver) != (device.name, device.driver_version):
+        return False
+    if earlier.bare or not attempt.check.wants_room or isinstance(attempt.way, Container):
+        return True
+    return why_no_room() is not None
+
+
+def _in_order(evidence: Sequence[Evidence], tests: list[str], target: Target) -> list[Evidence]:
+    passed = {(each.test, each.room) for each in evidence if each.passed}
+    telling = []
+    for each in telling_evidence(evidence):
+        if each.failed and (each.test, each.room) in passed:
+            each = replace(each, remedy=f"{each.remedy} {_STANDS.format(target.id)}")
+        telling.append(each)
+    return sorted(telling, key=lambda each: (tests.index(each.test), each.room))

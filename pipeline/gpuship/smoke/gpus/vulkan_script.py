@@ -4,13 +4,18 @@ import ctypes
 import struct
 import sys
 
+_MOST_ADAPTERS = 16
+
 
 def main() -> None:
+    print("starting", flush=True)
     loader = ctypes.CDLL("vulkan-1.dll" if sys.platform == "win32" else "libvulkan.so.1")
     create_info = ctypes.create_string_buffer(struct.pack("<I60x", 1))  # VkInstanceCreateInfo, all defaults
-    instance, count, adapters = ctypes.c_void_p(), ctypes.c_uint32(16), (ctypes.c_void_p * 16)()
+    instance = ctypes.c_void_p()
     if loader.vkCreateInstance(create_info, None, ctypes.byref(instance)):
         return
+    count = ctypes.c_uint32(_MOST_ADAPTERS)
+    adapters = (ctypes.c_void_p * _MOST_ADAPTERS)()
     if loader.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), adapters) < 0:
         return
     for adapter in adapters[: count.value]:
@@ -18,7 +23,7 @@ def main() -> None:
         loader.vkGetPhysicalDeviceProperties(ctypes.c_void_p(adapter), properties)
         driver, kind, name = struct.unpack_from("<4xI8xI256s", properties)
         version = f"{driver >> 22}.{driver >> 12 & 1023}.{driver & 4095}"
-        sys.stdout.write("\t".join(["adapter", str(kind), version, name.partition(b"\0")[0].decode()]) + "\n")
+        print("adapter", kind, version, name.partition(b"\0")[0].decode(), sep="\t")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,49 @@
+"""Runs a trial, and where it fails, finds out whose fault that is and what the bare room lacked."""
+
+from dataclasses import replace
+
+from gpuship.smoke.contents import run_folder
+from gpuship.smoke.results import FailedError, NotRunError
+from gpuship.smoke.room.missed import missed_files
+from gpuship.smoke.runners.base import Runner
+from gpuship.smoke.trial import Trial
+
+_SHIP_IT = (
+    "Ship it, and find it relative to the program; for a library that is opened at run time, name it in the part's "
+    "`loads`. If only the test needs the host's own programs or files, give the test `bare: false`."
+)
+
+
+def run_and_explain(trial: Trial) -> float | None:
+    """As `Trial.run`. A failure that comes out of here is the release's own."""
+    try:
+        return trial.run()
+    except FailedError as failure:
+        trial.runner.rule_out_own_fault(failure, lambda runner: _failure_on(trial, runner))
+        _compare_with_host(trial, failure)
+        raise
+
+
+def _failure_on(trial: Trial, runner: Runner) -> FailedError | None:
+    try:
+        replace(trial, runner=runner).run()
+    except FailedError as failure:
+        return failure
+    return None
+
+
+def _compare_with_host(trial: Trial, failure: FailedError) -> None:
+    trace: list[str] = []
+    try:
+        host = trial.runner.on_host()
+        if host is None or _failure_on(replace(trial, trace=trace), host):
+            return
+    except NotRunError:
+        return
+    with run_folder(trial.subject.contents.workspace) as folder:
+        tree = trial.subject.contents.unpack(folder)
+        missed = missed_files(failure.output, "".join(trace), tree, trial.runner.room_has)
+    failure.finding = "It fails in a bare room and passes on the host, so it needs something that users may lack."
+    if missed:
+        failure.finding += f" The room has no {', '.join(missed)}."
+    failure.remedy = _SHIP_IT

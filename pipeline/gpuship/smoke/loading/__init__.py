@@ -1,0 +1,1 @@
+"""Loads each shipped library once."""

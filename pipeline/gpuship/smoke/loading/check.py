@@ -1,0 +1,153 @@
+"""Loads one library, and tells a library that cannot be loaded from one that cannot be loaded here."""
+
+import fnmatch
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gpuship.binaries.tree import Tree
+from gpuship.compat.systems import system_of
+from gpuship.host.files import fresh_folder
+from gpuship.records.audit import Waiver
+from gpuship.records.target import Target
+from gpuship.smoke.loading import opener
+from gpuship.smoke.loading.stand_ins import Answer, stand_in
+from gpuship.smoke.loading.survey import Library
+from gpuship.smoke.results import FailedError, IllegalInstructionError, NotRunError
+from gpuship.smoke.runners.base import Launch, Runner
+from gpuship.smoke.sitting import base_env, refuse_full_disk
+from gpuship.work.process import Result
+
+FINDING = "library-does-not-load"
+# A file for which one of these is waived is known not to load by itself.
+_WAIVING = (FINDING, "library-missing", "library-not-found", "symbol-missing", "glibc-too-new", "cpu-too-new")
+_FOR_A_NEWER_CPU = re.compile(
+    r"avx|sse4|x86[-_]64[-_]v\d|(sandy|ivy)bridge|haswell|piledriver|(sky|ice|alder|cannon|cascade|cooper)lake"
+    r"|sapphire|armv[89]|(?<![a-z])(fma|amx|sve|zen\d|znver|dotprod|i8mm)",
+    re.IGNORECASE,
+)
+_UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)")
+_OF_AN_INTERPRETER = re.compile(r"_?Py.*|napi_.*|node_.*|lua_.*|rb_.*")
+_NO_STATIC_TLS = "cannot allocate memory in static TLS block"
+# NVIDIA's runtime opens the driver itself, and starts with one of these.
+_OPENED_DRIVERS = {".so": "libcuda.so.1", ".dll": "nvcuda.dll"}
+_FIRST_CALLS = ("cuDriverGetVersion", "cuGetProcAddress", "cuGetProcAddress_v2", "cuInit")
+_TIMEOUT_SECONDS = 120
+_REMEDY = f"Mend it, or do not ship it. If it is never loaded by itself, waive `{FINDING}` for it in `allow`."
+_TLS_REMEDY = "Compile it without -ftls-model=initial-exec, or link the program to it."
+
+
+@dataclass(frozen=True)
+class Loading:
+    library: Library
+    target: Target
+    allow: Sequence[Waiver]
+    tree: Tree
+    unpacked: Path  # in a run's folder
+    runner: Runner
+    binding: str = "now"
+    answer: Answer = Answer.ERROR
+    at_start: bool = False
+
+    def check(self) -> None:
+        """Raises FailedError or NotRunError unless it loads."""
+        failure = self._attempt()
+        if failure is None:
+            return
+        if gentler := self._as_a_program_might(failure):
+            gentler.check()
+            return
+        self._rule_out_other_causes(failure)
+        raise failure
+
+    def _as_a_program_might(self, failure: FailedError) -> "Loading | None":
+        """A program can link a library rather than open it, and can supply some of its symbols."""
+        if _NO_STATIC_TLS in failure.problem and not (self.library.is_plugin or self.at_start):
+            return replace(self, at_start=True)
+        if self._left_to_program(failure) and self.binding == "now":
+            return replace(self, binding="lazy")
+        return None
+
+    def _rule_out_other_causes(self, failure: FailedError) -> None:
+        path = self.library.path
+        if symbol := self._left_to_program(failure):
+            raise NotRunError(f"{path} takes {symbol} from the program that opens it")
+        if any(_waives(waiver, file) for waiver in self.allow for file in self.library.files):
+            raise NotRunError(f"{path} does not load by itself, which `allow` waives")
+        if isinstance(failure, IllegalInstructionError):
+            if _FOR_A_NEWER_CPU.search(path) and not self.library.is_linked:
+                raise NotRunError(f"{path} is named for a newer CPU than this one, and needs it")
+            return
+        self.runner.rule_out_own_fault(failure, lambda runner: replace(self, runner=runner)._attempt())
+        stopped = replace(self, answer=Answer.STOP)._attempt()
+        if stopped is None or stopped.problem != failure.problem:
+            raise NotRunError(f"{path} calls the GPU's driver while it loads, and does not load without a GPU")
+
+    def _left_to_program(self, failure: FailedError) -> str | None:
+        found = _UNDEFINED.search(failure.problem)
+        if found is None:
+            return None
+        symbol = found[1]
+        is_shipped = any(symbol in binary.exports for binary in self.tree.binaries.values())
+        has_known_program = self.library.is_linked or self.library.is_plugin
+        if is_shipped or _OF_AN_INTERPRETER.fullmatch(symbol) or not has_known_program:
+            return symbol
+        return None
+
+    def _attempt(self) -> FailedError | None:
+        result = self.runner.run(self._launch())
+        if opener.LOADED in result.output:
+            return None
+        refuse_full_disk(self.unpacked)
+        output = result.output.replace(self.runner.path(self.unpacked), "{root}")
+        return self._failure(replace(result, output=output))
+
+    def _failure(self, result: Result) -> FailedError:
+        if result.timed_out:
+            raise NotRunError(f"{self.library.path} took over {_TIMEOUT_SECONDS} s to load")
+        before, opening, output = result.output.partition(opener.OPENING)
+        if not opening and not self.at_start:
+            raise NotRunError(f"the Python that loads libraries did not start ({before.strip()[-200:]})")
+        output, _, refusal = output.partition(opener.REFUSED)
+        if refusal:
+            remedy = _TLS_REMEDY if _NO_STATIC_TLS in refusal else _REMEDY
+            return FailedError(f"was refused: {refusal.strip()}", output, remedy)
+        crash = self.runner.crash(replace(result, output=output))
+        if isinstance(crash, IllegalInstructionError):
+            return crash
+        problem = crash.problem if crash else f"ended the program with status {result.status}"
+        return FailedError(problem, output, _REMEDY)
+
+    def _launch(self) -> Launch:
+        folder = self.unpacked.parent
+        script = Path(shutil.copy(opener.__file__, folder))
+        searched = [self._write_stand_ins(folder), *(self.unpacked / name for name in self.library.folders)]
+        folders = [self.runner.path(each) for each in searched]
+        env = base_env(self.runner, folder)
+        system = system_of(self.target.os)
+        if not system.libraries_beside_programs:  # elsewhere the script adds the folders itself
+            env[system.library_path_variable] = os.pathsep.join(folders)
+        if self.at_start:
+            env |= self.runner.preloading(posixpath.basename(self.library.path))
+        library = self.runner.path(self.unpacked / self.library.path)
+        command = [self.runner.python(), "-I", "-S", "-X", "utf8", self.runner.path(script), self.binding, library]
+        return Launch([*command, *folders], folder / "work", env, _TIMEOUT_SECONDS, folder)
+
+    def _write_stand_ins(self, folder: Path) -> Path:
+        drivers: Mapping[str, Sequence[str]] = self.library.drivers
+        if self.answer is Answer.STOP:
+            opened = _OPENED_DRIVERS[system_of(self.target.os).library_suffix]
+            drivers = {**drivers, opened: sorted({*_FIRST_CALLS, *drivers.get(opened, ())})}
+        stand_ins = fresh_folder(folder / "driver")
+        for name, functions in drivers.items():
+            (stand_ins / name).write_bytes(stand_in(self.target.os, self.target.arch, name, functions, self.answer))
+        return stand_ins
+
+
+def _waives(waiver: Waiver, file: str) -> bool:
+    names = (file, posixpath.basename(file))
+    return waiver.code in _WAIVING and any(fnmatch.fnmatchcase(name, waiver.file) for name in names)

@@ -1,0 +1,1 @@
+"""The bare room: a view of the file system that holds only what the promise says a machine has."""

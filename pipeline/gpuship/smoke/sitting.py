@@ -1,0 +1,202 @@
+"""One run of one command of a test, with a fresh tree, fresh data and its server."""
+
+import errno
+import http.client
+import shutil
+import socket
+import tempfile
+import time
+import urllib.parse
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import Popen
+from typing import IO
+
+from gpuship.binaries.facts import BinaryKind
+from gpuship.binaries.loader import Loader
+from gpuship.compat import libraries
+from gpuship.compat.systems import system_of
+from gpuship.records.smoke import SmokeTest
+from gpuship.records.target import Target
+from gpuship.records.text import fill
+from gpuship.smoke import judging
+from gpuship.smoke.contents import Contents, run_folder
+from gpuship.smoke.results import FailedError, NotRunError, NotStartedError, TimedOutError
+from gpuship.smoke.runners.base import Launch, Runner
+from gpuship.work.process import Result
+
+PYTHON = "{python}"
+_PROGRAMS_FAULT = (errno.ENOENT, errno.ENOEXEC, errno.EACCES, errno.ENOTDIR)
+_SHELL_COULD_NOT_START = (126, 127)
+_LEAST_FREE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A test, with all that it is run on."""
+
+    test: SmokeTest
+    target: Target
+    contents: Contents
+    data: Mapping[str, Path]
+
+
+@dataclass(frozen=True)
+class Sitting:
+    subject: Subject
+    runner: Runner
+    folder: Path
+    unpacked: Path
+    data: Mapping[str, Path]
+    port: int
+
+    def run(self, test: SmokeTest, env: Mapping[str, str], *, wants_gpu: bool = False) -> Result:
+        """Raises FailedError unless the run is what `test` asks for."""
+        try:
+            with self._serving(env, wants_gpu):
+                result = self.runner.run(self._launch(test.run, env, wants_gpu))
+            self._judge(test, result)
+        except FailedError:
+            refuse_full_disk(self.folder)
+            raise
+        except OSError as error:
+            if error.errno in _PROGRAMS_FAULT:
+                raise NotStartedError(f"could not be started: {error}") from error
+            raise
+        return result
+
+    def _judge(self, test: SmokeTest, result: Result) -> None:
+        if result.timed_out:
+            raise TimedOutError(f"did not finish in {test.timeout:g} s", result.output)
+        if crash := self.runner.crash(result):
+            raise crash
+        if problem := judging.fault(test, result):
+            raise _kind_of_failure(result.status)(problem, result.output)
+
+    @contextmanager
+    def _serving(self, env: Mapping[str, str], wants_gpu: bool) -> Iterator[None]:
+        test = self.subject.test
+        if test.serve is None:
+            yield
+            return
+        launch = self._launch(test.serve.run, env, wants_gpu)
+        with tempfile.TemporaryFile() as log:
+            with self.runner.started(launch, log) as server:
+                url = fill(test.serve.ready, {"port": str(self.port)})
+                if _becomes_ready(url, server, test.timeout):
+                    yield
+                    return
+                status = server.poll()
+            raise self._server_failure(status, url, log)
+
+    def _server_failure(self, status: int | None, url: str, log: IO[bytes]) -> FailedError:
+        log.seek(0)
+        output = log.read().decode(errors="replace")
+        if status is None:
+            timeout = self.subject.test.timeout
+            return TimedOutError(f"has a server that did not answer at {url} in {timeout:g} s", output)
+        crash = self.runner.crash(Result(status, output))
+        kind = type(crash) if crash else _kind_of_failure(status)
+        return kind(f"has a server that exited with status {status} before it was ready", output)
+
+    def _launch(self, command: Sequence[str], env: Mapping[str, str], wants_gpu: bool) -> Launch:
+        test = self.subject.test
+        root = self.runner.tree(self.unpacked)
+        folders = {"root": root} | {f"data.{name}": path for name, path in self.data.items()}
+        values = {name: self.runner.path(path) for name, path in folders.items()} | {"port": str(self.port)}
+        own = {name: fill(text, values) for name, text in test.env.items()}
+        cwd = self.folder / "work"
+        if test.cwd:
+            cwd = root / fill(test.cwd, {name: str(path) for name, path in folders.items()})
+        return Launch(
+            command=[self._program(command[0]), *(fill(word, values) for word in command[1:])],
+            cwd=cwd,
+            # The test's own variables cannot bring back a hidden GPU, or JIT.
+            env=base_env(self.runner, self.folder) | own | dict(env),
+            timeout=test.timeout,
+            folder=self.folder,
+            wants_gpu=wants_gpu,
+        )
+
+    def _program(self, word: str) -> str:
+        if word == PYTHON:
+            return self.runner.python()
+        tree = self.subject.contents.tree
+        name = word.replace("\\", "/").removeprefix("{root}/").removeprefix("./")
+        name = system_of(self.subject.target.os).program_file(name)
+        file = tree.resolve(name)
+        if file not in tree.executable:
+            programs = [path for path, binary in tree.binaries.items() if binary.kind == BinaryKind.PROGRAM]
+            there = ", ".join(programs) or "no program"
+            raise FailedError(f"runs {name}, which is not in the packs. They have: {there}")
+        if file in tree.binaries:
+            self._require_machine_libraries(file)
+        elif not self.runner.runs_scripts:
+            raise NotRunError("QEMU follows a script's programs only in a bare room, on Linux 6.7 or newer")
+        return self.runner.path(self.runner.tree(self.unpacked) / name)
+
+    def _require_machine_libraries(self, program: str) -> None:
+        contents = self.subject.contents
+        edges = Loader(contents.tree).load(program).edges
+        for name in sorted({edge.name for edge in edges if not edge.found and not edge.delayed}):
+            comes_with_gpu = self.subject.test.needs_gpu and libraries.is_driver(name)
+            if name in contents.left_to_machine and not comes_with_gpu and self.runner.lacks(name):
+                raise NotRunError(f"{program} needs {name} to start, which this machine lacks")
+
+
+@contextmanager
+def fresh_sitting(subject: Subject, runner: Runner) -> Iterator[Sitting]:
+    with run_folder(subject.contents.workspace) as folder:
+        data = {name: _copied(path, folder / "data" / name) for name, path in subject.data.items()}
+        yield Sitting(subject, runner, folder, subject.contents.unpack(folder), data, _free_port())
+
+
+def base_env(runner: Runner, folder: Path) -> dict[str, str]:
+    work = runner.path(folder / "work")
+    homes = dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP"), work)
+    return homes | {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUTF8": "1"}
+
+
+def refuse_full_disk(folder: Path) -> None:
+    """A program's output goes to the folder for temporary files, so that one counts too."""
+    for place in (folder, Path(tempfile.gettempdir())):
+        if shutil.disk_usage(place).free < _LEAST_FREE_BYTES:
+            raise NotRunError("this machine's disk is full")
+
+
+def _kind_of_failure(status: int) -> type[FailedError]:
+    return NotStartedError if status in _SHELL_COULD_NOT_START else FailedError
+
+
+def _copied(path: Path, folder: Path) -> Path:
+    folder.mkdir(parents=True)
+    if path.is_dir():
+        return Path(shutil.copytree(path, folder / path.name, copy_function=shutil.copy))
+    return Path(shutil.copy(path, folder))
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _becomes_ready(url: str, server: Popen[bytes], timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline and server.poll() is None:
+        if _answers(url, min(timeout, 5)):
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def _answers(url: str, timeout: float) -> bool:
+    host = urllib.parse.urlsplit(url).netloc
+    with closing(http.client.HTTPConnection(host, timeout=timeout)) as connection:
+        try:
+            connection.request("GET", url.partition(host)[2] or "/")
+            return connection.getresponse().status == http.HTTPStatus.OK
+        except (OSError, http.client.HTTPException):
+            return False

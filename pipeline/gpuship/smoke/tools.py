@@ -1,0 +1,72 @@
+"""Fetches what tests need: emulators, glibcs and Pythons. They shape no pack, so no project's lock pins them."""
+
+import shutil
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from gpuship.errors import GpushipError
+from gpuship.host.files import cache_home
+from gpuship.smoke.results import NotRunError
+from gpuship.toolchains import debian
+from gpuship.toolchains.lock import Lock
+from gpuship.toolchains.toolbox import Toolbox
+
+PYTHON = "python=3.12"
+_INSTALL_COMMANDS = {
+    "debian": {"Wine": "sudo apt install wine wine64", "QEMU": "sudo apt install qemu-user"},
+    "fedora": {"Wine": "sudo dnf install wine-core", "QEMU": "sudo dnf install qemu-user"},
+    "suse": {"Wine": "sudo zypper install wine", "QEMU": "sudo zypper install qemu-linux-user"},
+    "arch": {"Wine": "sudo pacman -S wine", "QEMU": "sudo pacman -S qemu-user"},
+    "alpine": {"Wine": "sudo apk add wine", "QEMU": "sudo apk add qemu-x86_64 qemu-aarch64"},
+}
+
+
+def on_path(*names: str) -> Path | None:
+    for name in names:
+        if found := shutil.which(name):
+            return Path(found).absolute()
+    return None
+
+
+def how_to_install(emulator: str) -> str:
+    for name in debian.distribution():
+        if name in _INSTALL_COMMANDS:
+            return f"run `{_INSTALL_COMMANDS[name][emulator]}`"
+    return f"install this system's package of {emulator}, as `{_INSTALL_COMMANDS['debian'][emulator]}` does on Debian"
+
+
+class Tools:
+    def __init__(self, *, may_fetch: bool) -> None:
+        self.may_fetch = may_fetch
+        self._failures: dict[str, NotRunError] = {}
+        self._mutex = threading.Lock()
+        self._toolbox: Toolbox | None = None
+
+    @property
+    def can_use_apt(self) -> bool:
+        return self.may_fetch and debian.can_fetch()
+
+    def conda(self, what: str, specs: Sequence[str], platform: str | None = None) -> Path:
+        return self._fetch(what, lambda: self._pinned().conda(specs, platform).path)
+
+    def apt(self, what: str, package: str, finish: Callable[[Path], None] | None = None) -> Path:
+        return self._fetch(what, lambda: debian.fetch(package, finish))
+
+    def _pinned(self) -> Toolbox:
+        with self._mutex:
+            if self._toolbox is None:
+                self._toolbox = Toolbox(Lock(cache_home() / "test-tools.lock"))
+            return self._toolbox
+
+    def _fetch(self, what: str, fetch: Callable[[], Path]) -> Path:
+        """A download that failed is not tried again for every test."""
+        if not self.may_fetch:
+            raise NotRunError(f"`toolchains: system` does not fetch {what}")
+        if what not in self._failures:
+            try:
+                return fetch()
+            except GpushipError as error:
+                cause = error.message.strip().splitlines()[-1].strip(" .")
+                self._failures[what] = NotRunError(f"{what} could not be fetched ({cause})")
+        raise self._failures[what]
