@@ -9,8 +9,10 @@ from gpuship import events
 from gpuship.build import launcher
 from gpuship.build.job import Job
 from gpuship.build.reuse import prepare_build_folder
+from gpuship.compat.systems import system_of
 from gpuship.compat.tables import numbers
 from gpuship.errors import ConfigError
+from gpuship.host.machine import host_os
 from gpuship.records.plan import Recipe
 from gpuship.toolchains.toolbox import toolchains_folder
 from gpuship.toolchains.toolchain import Language, Step, Toolchain, joined_flags
@@ -78,10 +80,11 @@ def _configure(job: Job, ccache: Path | None, env: dict[str, str]) -> None:
 
 def _link_toolchains(job: Job) -> None:
     """Through this link the launcher gives fetched tools the same path on every machine."""
-    if sys.platform != "win32" and not job.part.platform.system:
-        link = job.build / launcher.LINK
-        link.unlink(missing_ok=True)
-        link.symlink_to(toolchains_folder())
+    if job.part.platform.system or not system_of(host_os()).keeps_links:
+        return
+    link = job.build / launcher.LINK
+    link.unlink(missing_ok=True)
+    link.symlink_to(toolchains_folder())
 
 
 def _compile(job: Job, env: dict[str, str]) -> None:
