@@ -1,4 +1,7 @@
-"""NVIDIA and CUDA, as the stages ask for them. The rules themselves are in `compat.cuda` and `compat.promise`."""
+"""NVIDIA and CUDA, as the stages ask for them. The rules themselves are in `compat.cuda` and `compat.promise`.
+
+The variables are those of the CUDA Programming Guide.
+"""
 
 from collections.abc import Sequence
 
