@@ -1,17 +1,22 @@
 """The installed package, and `init` on projects that it has not seen."""
 
+import ast
 import json
 import os
 import shutil
 import sys
-import sysconfig
+import tomllib
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from gpuship.cli.tasks import collection
 from gpuship.matrix.planner import make_plan
+from gpuship.outputs.builder_image import requirements
 from kit.project import CMAKE, CUDA_CMAKE, KERNEL, MAIN, Project, gpuship
 from kit.tools import ROOT, run
 
@@ -24,39 +29,90 @@ NO_INSTALL = (
     "add_executable(${PROJECT_NAME} main.c)\ntarget_link_libraries(App f)"
 )
 PLAIN = {"main.c": MAIN.replace("VERSION", ""), "main.cu": KERNEL, "f.c": "int f;"}
+PACKAGE = ROOT / "pipeline/gpuship"
+NOT_FOR_IMPORT = {"gpuship.__main__", "gpuship.host.windows"}  # the first runs, and the second needs Windows
+IMPORT_EACH = "import importlib, sys\nfor name in sys.argv[1:]: print(importlib.import_module(name).__file__)"
 
 
 def plain_project(folder, cmake):
     return Project.at(folder).write(PLAIN | {"CMakeLists.txt": cmake})
 
 
-@pytest.fixture(params=["wheel", "git"])
-def installed(request, tmp_path):
-    """gpuship in an environment of its own, which borrows only its dependencies from this one."""
-    source = tmp_path / "source"
-    for name in ("pipeline", "dockerfiles"):
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
-        shutil.copy(ROOT / name, source)
-    if request.param == "git":
-        for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
-            run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", *command, cwd=source)
-        requirement = f"git+{source.as_uri()}"
-    else:
-        run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, source)
-        (requirement,) = tmp_path.glob("*.whl")
-        assert {"gpuship/dockerfiles/runtime.Dockerfile", "gpuship/compat/data/cuda.json"} <= set(
-            zipfile.ZipFile(requirement).namelist()
-        )
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    run(sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python", "install", "--no-deps", requirement)
-    (next(tmp_path.glob("venv/lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    (tmp_path / "venv/bin/patchelf").symlink_to(Path(sys.executable).with_name("patchelf"))
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def installed(request, tmp_path_factory):
+    """The `gpuship` of a new environment, which holds only what pip resolves from the declared dependencies."""
+    folder = tmp_path_factory.mktemp(request.param)
+    source = copy_of_the_source(folder / "source")
+    requirement = {"wheel": as_wheel, "git": as_git_url}[request.param](source)
+    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    run(sys.executable, "-m", "pip", "--python", folder / "venv/bin/python", "install", "--no-compile", requirement)
     shutil.rmtree(source)
-    assert str(tmp_path) in run(tmp_path / "venv/bin/python", "-c", "import gpuship; print(gpuship.__file__)").stdout
-    return tmp_path / "venv/bin/gpuship"
+    return folder / "venv/bin/gpuship"
 
 
+def copy_of_the_source(folder):
+    for name in ("pipeline", "dockerfiles"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+def as_wheel(source):
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", source.parent, source)
+    (wheel,) = source.parent.glob("*.whl")
+    assert {"gpuship/dockerfiles/runtime.Dockerfile", "gpuship/compat/data/cuda.json"} <= set(
+        zipfile.ZipFile(wheel).namelist()
+    )
+    return wheel
+
+
+def as_git_url(source):
+    for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", *command, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.xdist_group("installed")
+def test_every_module_imports_with_only_the_declared_dependencies(installed):
+    names = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts) for path in PACKAGE.rglob("*.py")}
+    modules = sorted(name.removesuffix(".__init__") for name in names - NOT_FOR_IMPORT)
+    # A library that is imported inside a function would otherwise be missed.
+    modules += sorted(third_party_imports())
+    files = run(installed.with_name("python"), "-I", "-c", IMPORT_EACH, *modules).stdout.splitlines()
+    assert len(files) == len(modules)
+    assert [file for file in files if not Path(file).is_relative_to(installed.parents[1])] == []
+
+
+def third_party_imports():
+    """The top-level names, wherever in a module they are imported."""
+    modules = set()
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                modules |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and node.level == 0:
+                modules.add(node.module)
+    return {module.partition(".")[0] for module in modules} - {"gpuship", *sys.stdlib_module_names}
+
+
+def declared_dependencies():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    return {canonicalize_name(Requirement(line).name) for line in project["dependencies"]}
+
+
+def test_each_imported_library_is_declared_and_not_only_brought_by_another():
+    providers = metadata.packages_distributions()
+    imported = {canonicalize_name(name) for module in third_party_imports() for name in providers[module]}
+    assert "requests" in imported
+    assert imported - declared_dependencies() == set()
+
+
+def test_the_builder_image_gets_the_dependencies_and_no_extra():
+    assert {canonicalize_name(Requirement(line).name) for line in requirements()} == declared_dependencies()
+
+
+@pytest.mark.xdist_group("installed")
 def test_init_then_release_with_no_edit(installed, tmp_path):
     for name, cmake, target in (("c", CMAKE, "linux-x86_64-cpu"), ("cuda", CUDA_CMAKE, "linux-x86_64-cuda-12.8")):
         project = plain_project(tmp_path / name, cmake)
@@ -109,3 +165,10 @@ def test_plan_and_check_need_no_heavy_library(project, tmp_path):
     project("plan", env={"PYTHONPATH": str(tmp_path)})
     project("check", os.path.realpath("/bin/sh"), env={"PYTHONPATH": str(tmp_path)})
     assert gpuship("--version").stdout.startswith("gpuship 0.")
+
+
+def test_check_starts_without_the_libraries_of_a_release(tmp_path):
+    for name in ("invoke", "packaging", "psutil", "pydantic", "rich", "yaml"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    said = gpuship("check", os.path.realpath("/bin/sh"), "--machine", "this", env={"PYTHONPATH": str(tmp_path)})
+    assert "No findings" in said.stdout
