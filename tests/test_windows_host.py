@@ -24,6 +24,7 @@ NEEDS = (
     "pyelftools",
     "pyyaml",
     "rich",
+    "wcmatch",
     "zlib-ng",
     "zstandard",
 )

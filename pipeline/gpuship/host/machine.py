@@ -1,10 +1,8 @@
-"""What machine this is."""
+"""What machine this is. What runs a program is imported where it is used, so that `check` starts fast."""
 
 import sys
 
 from gpuship.host.native import native
-from gpuship.host.nvidia import nvidia_gpus
-from gpuship.host.programs import output_of
 from gpuship.records.machine import Arch, Glibc, Gpu, Machine, Os, Vendor
 
 _ARCHS = {"x86_64": Arch.X86_64, "amd64": Arch.X86_64, "aarch64": Arch.AARCH64, "arm64": Arch.AARCH64}
@@ -26,6 +24,8 @@ def this_machine() -> Machine:
 
 def gpus() -> tuple[Gpu, ...]:
     """A vendor's own driver says more than Vulkan's, so it is asked first."""
+    from gpuship.host.nvidia import nvidia_gpus
+
     return nvidia_gpus() or _vulkan_gpus()
 
 
@@ -42,6 +42,8 @@ def glibc() -> Glibc | str | None:
 
 def has_library(name: str) -> bool:
     """Whether the loader finds it. A process of its own asks, so that this one loads nothing."""
+    from gpuship.host.programs import output_of
+
     code = "import ctypes, sys; ctypes.CDLL(sys.argv[1], winmode=0)"
     return output_of([sys.executable, "-I", "-c", code, name], timeout=120) is not None
 
