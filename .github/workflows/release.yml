@@ -126,6 +126,9 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install "$GPUSHIP"
+      # Ubuntu forbids the user namespaces that a test's bare room is made of.
+      - if: runner.os == 'Linux' && runner.environment == 'github-hosted'
+        run: sudo sysctl --ignore --write kernel.apparmor_restrict_unprivileged_userns=0
       - if: runner.os == 'Linux'
         run: command -v qemu-x86_64 || { sudo apt-get update && sudo apt-get install -y qemu-user; }
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
@@ -157,6 +160,8 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install "$GPUSHIP"
+      # For a test that no other job could run.
+      - run: sudo sysctl --ignore --write kernel.apparmor_restrict_unprivileged_userns=0
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: "{part,test}-*"

@@ -19,11 +19,13 @@ assert sys.platform == "linux"
 READY = "ready"
 CANNOT_START = 127
 
-_NEW_MOUNTS, _NEW_USER, _NEW_PIDS = 0x20000, 0x10000000, 0x20000000
+Ids = tuple[int, int]  # of a user and a group
+
+_ROOT = (0, 0)
+_NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 0x1, 0x20, 0x1000, 0x4000, 0x40000
 _LOCKED_FLAGS = 0x2 | 0x4 | 0x8  # nosuid, nodev and noexec, which a remount has to repeat
 _DETACH = 2
-_SET_PARENT_DEATH_SIGNAL, _SET_DUMPABLE = 1, 4
 _PIVOT_ROOT = {"x86_64": 155, "aarch64": 41}  # glibc has no function for it
 _HOST = "/.host"  # where the host's files are while the room is built
 
@@ -34,35 +36,51 @@ def main() -> None:
     with open(sys.argv[1], encoding="ascii") as file:
         request = json.load(file)
     state = os.open(f"{sys.argv[1]}.state", os.O_WRONLY | os.O_CREAT)
-    user = os.geteuid(), os.getegid()
     try:
         if request["join"]:
             _join(request["join"])
-            _end_like(_wait_for(_fork(lambda: _become_command(request, state, user))))
-        _make_namespaces(user, as_root=bool(request["emulator"]))
-        _end_like(_status_of_room(request, state, user))
+        else:
+            _make(request)
     except OSError as error:
-        _fail(state, error)
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        os.write(state, os.fsencode(cause))
+        sys.exit(1)
+    os.write(state, READY.encode())
+    if request["stays"]:
+        signal.pause()
+    if request["command"]:
+        _become_command(request)
 
 
-def _make_namespaces(user: tuple[int, int], *, as_root: bool) -> None:
-    """Only a process outside a user namespace may give it more than one user, which root needs to read all files."""
+def _make(request: dict[str, Any]) -> None:
+    user = os.geteuid(), os.getegid()
+    # Only the root of a namespace may register an emulator.
+    _unshare_as(_ROOT if request["emulator"] else user, user)
+    _furnish(request)
+    if os.geteuid() != user[0]:
+        _call("unshare", _NEW_USER)
+        _map_users("self", user, _ROOT)
+
+
+def _unshare_as(inside: Ids, outside: Ids) -> None:
+    """Through a child, since only from outside can a namespace be given all users, whose files root may read."""
     go_on, tell = os.pipe()
-    inside = os.getpid()
-
-    def map_from_outside() -> None:
+    mapper = os.fork()
+    if mapper == 0:
         os.close(tell)
-        if os.read(go_on, 1):
-            _map_users(inside, (0, 0) if as_root else user, user)
-
-    mapper = _fork(map_from_outside)
-    _call("unshare", _NEW_USER | _NEW_MOUNTS | _NEW_PIDS)
+        try:
+            if os.read(go_on, 1):
+                _map_users(str(os.getppid()), inside, outside)
+        except OSError as error:
+            os._exit(error.errno or 1)
+        os._exit(0)
+    _call("unshare", _NEW_USER | _NEW_MOUNTS)
     os.write(tell, b".")
-    if _wait_for(mapper):
-        raise PermissionError("this user may not be mapped into a user namespace")
+    if number := os.waitstatus_to_exitcode(os.waitpid(mapper, 0)[1]):
+        raise OSError(number, os.strerror(number), "mapping the user")
 
 
-def _map_users(pid: int | str, inside: tuple[int, int], outside: tuple[int, int]) -> None:
+def _map_users(pid: str, inside: Ids, outside: Ids) -> None:
     is_root = inside[0] == outside[0] == 0
     if not is_root:
         _write(f"/proc/{pid}/setgroups", "deny")
@@ -77,31 +95,9 @@ def _all_ids(name: str) -> str:
 
 
 def _join(holder: int) -> None:
-    descriptors = [os.open(f"/proc/{holder}/ns/{kind}", os.O_RDONLY) for kind in ("user", "mnt", "pid_for_children")]
+    descriptors = [os.open(f"/proc/{holder}/ns/{kind}", os.O_RDONLY) for kind in ("user", "mnt")]
     for descriptor in descriptors:
         _call("setns", descriptor, 0)
-
-
-def _status_of_room(request: dict[str, Any], state: int, user: tuple[int, int]) -> int:
-    """The command is not the room's first process, which ignores most signals and has to collect orphans."""
-    answer, tell = os.pipe()
-
-    def first_process() -> None:
-        try:
-            _call("prctl", _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-            _furnish(request)
-        except OSError as error:
-            _fail(state, error)
-        command = _fork(lambda: _become_command(request, state, user))
-        while True:
-            ended, status = os.wait()
-            if ended == command:
-                os.write(tell, str(status).encode())
-                return
-
-    own_status = _wait_for(_fork(first_process))
-    os.close(tell)
-    return int(os.read(answer, 16) or own_status)
 
 
 def _furnish(request: dict[str, Any]) -> None:
@@ -150,21 +146,7 @@ def _register(folder: str, magic: str, mask: str, qemu: str, cpu: str) -> None:
     _write("rules/register", f":qemu:M::{magic}:{mask}:{cpu}:FP")
 
 
-def _become_command(request: dict[str, Any], state: int, user: tuple[int, int]) -> None:
-    try:
-        if os.geteuid() != user[0]:  # only root may register an emulator, and the test must not find itself root
-            _call("unshare", _NEW_USER)
-            _map_users("self", user, (0, 0))
-    except OSError as error:
-        _fail(state, error)
-    os.write(state, READY.encode())
-    if request["stays"]:
-        signal.pause()
-    if request["command"]:
-        _start(request)
-
-
-def _start(request: dict[str, Any]) -> NoReturn:
+def _become_command(request: dict[str, Any]) -> NoReturn:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     kept = {name: os.environ[name] for name in request["kept_variables"]}
@@ -174,38 +156,6 @@ def _start(request: dict[str, Any]) -> NoReturn:
     except OSError as error:
         os.write(2, os.fsencode(f"{error.filename}: {error.strerror}\n"))
         os._exit(CANNOT_START)
-
-
-def _end_like(status: int) -> NoReturn:
-    code = os.waitstatus_to_exitcode(status)
-    if code < 0:
-        _call("prctl", _SET_DUMPABLE, 0)
-        if -code != signal.SIGKILL:
-            signal.signal(-code, signal.SIG_DFL)
-        os.kill(os.getpid(), -code)
-    os._exit(code)
-
-
-def _fail(state: int, error: OSError) -> NoReturn:
-    cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    os.write(state, os.fsencode(cause))
-    os._exit(1)
-
-
-def _fork(work: Callable[[], None]) -> int:
-    pid = os.fork()
-    if pid == 0:
-        status = 1
-        try:
-            work()
-            status = 0
-        finally:
-            os._exit(status)
-    return pid
-
-
-def _wait_for(pid: int) -> int:
-    return os.waitpid(pid, 0)[1]
 
 
 def _mount(source: str, path: str, kind: str, flags: int, options: str = "") -> None:

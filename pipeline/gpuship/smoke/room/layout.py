@@ -87,7 +87,7 @@ def at_home(path: Path, runs_folder: Path) -> str:
 def kernel_files() -> Layout:
     """What every room starts with."""
     layout = Layout()
-    layout.mount("/proc", "proc")
+    layout.share("/proc")  # a container that masks some of its own refuses a new one
     layout.show("/sys")
     for name in _DEVICES:
         layout.share(f"/dev/{name}")

@@ -83,7 +83,8 @@ class Runner:
 
     @contextmanager
     def started(self, launch: Launch, output: IO[bytes]) -> Iterator[Popen[bytes]]:
-        env = environment.for_tests() | _library_path(self.library_names) | dict(self.env) | dict(launch.env)
+        env = environment.for_tests() | dict(self.env) | dict(launch.env)
+        env |= _library_path(self.library_names, env)
         with process.started(launch.command, output, cwd=launch.cwd, env=env) as running:
             yield running
 
@@ -114,12 +115,11 @@ class Runner:
         return True
 
 
-def _library_path(wanted: Sequence[str]) -> dict[str, str]:
+def _library_path(wanted: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
     """Some machines reach their driver, or what `provides` names, only through the library path."""
     variable = system_of(machine.host_os()).library_path_variable
     folders = filter(None, os.environ.get(variable, "").split(os.pathsep))
     kept = [folder for folder in folders if any(Path(folder, name).exists() for name in wanted)]
     if not kept:
         return {}
-    usual = environment.for_tests().get(variable)
-    return {variable: os.pathsep.join(filter(None, [usual, *kept]))}
+    return {variable: os.pathsep.join(filter(None, [env.get(variable), *kept]))}

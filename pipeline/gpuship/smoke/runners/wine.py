@@ -75,7 +75,7 @@ class WineServer:
             self._holder = cleanup.enter_context(layout.held_open(room.layout_for(install, self.prefix), log))
         for command in ([str(install.server), "--persistent"], [str(install.program), "cmd", "/c", "exit"]):
             cleanup.enter_context(self.started(command, Path("/"), {}, log)).wait(300)
-        if not room:  # a room ends all that is in it
+        if not room:  # in a room it is out of reach, and is ended as the child that it is
             cleanup.callback(install.end_server, self.prefix)
 
     def started(
