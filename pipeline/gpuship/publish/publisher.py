@@ -202,7 +202,7 @@ class _Publisher:
         known = {target.id: target.evidence for target in stored.targets}
         batches = []
         for target in self.manifest.targets:
-            ran = [evidence for evidence in target.evidence if evidence.passed or evidence.failed]
+            ran = [evidence for evidence in target.evidence if evidence.was_run]
             new = tuple(evidence for evidence in ran if evidence not in known[target.id])
             if new:
                 batches.append(LaterEvidence(target.id, new))
