@@ -14,6 +14,7 @@ from gpuship.binaries.read import read_binary
 from gpuship.host.nvidia import nvidia_gpus
 from kit.gpu_cases import LINUX, bundled
 from kit.project import gpuship
+from kit.scripted import outcomes
 from kit.tools import run
 
 pytestmark = pytest.mark.gpu
@@ -36,6 +37,8 @@ def test_both_cuda_targets_agree_with_the_cpu_and_beat_it(case):
     assert [(each["kind"], each["passed"], each["gpu"], each["driver"]) for each in evidence] == [
         ("gpu", True, gpu.name, driver)
     ] * 4
+    assert all(each["bare"] for each in evidence), evidence
+    print("glibc:", [(each["glibc"], each["notes"]) for each in evidence])
     print("speedups:", [each["speedup"] for each in evidence if each["speedup"]])
 
 
@@ -54,6 +57,10 @@ def test_smoke_alone_stops_a_broken_release(case, name, why):
     assert [bool(re.search(why, reason)) for reason in reasons] == [True, True]
 
 
+def test_a_control_run_has_no_devices_even_if_it_clears_the_variable_that_hides_them(case):
+    assert outcomes(case("unhides").json("smoke", "--version", "1")) == {"t": "gpu"}
+
+
 def test_the_installer_chooses_for_this_gpu(case, tmp_path):
     project = case("sound")
     project("publish", "--target", "linux-x86_64-*", "--version", "1", "--partial", "--to", tmp_path / "store")
@@ -66,7 +73,8 @@ def test_the_installer_chooses_for_this_gpu(case, tmp_path):
 
 def test_the_rust_program_runs_on_vulkan(case):
     (evidence,) = gpu_evidence(case("rust").json("smoke", "--version", "1", "--target", "linux-*"))
-    assert (evidence["kind"], evidence["passed"]) == ("gpu", True), evidence
+    assert (evidence["kind"], evidence["passed"], evidence["bare"]) == ("gpu", True, True), evidence
+    print(evidence)
 
 
 @pytest.mark.parametrize("toolkit", ["12.8", "13.0"])

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from kit.project import Project, sample
+from kit.scripted import GPU, scripted
 from kit.tools import ROOT
 
 LINUX = ("--target", "linux-x86_64-cuda-*", "--version", "1")
@@ -42,12 +43,19 @@ def _rust(project):
     project("bundle", "--version", "1", "--target", "linux-*")
 
 
+def _unhides(project):
+    asks = "import ctypes, os; del os.environ['CUDA_VISIBLE_DEVICES']; exit(ctypes.CDLL('libcuda.so.1').cuInit(0))"
+    test = ("", {"gpu": True, "run": ["{python}", "-c", asks]})
+    scripted(project.folder, GPU.replace("gpus: [H100], ", ""), {"t": test})("bundle", "--version", "1")
+
+
 CASES = {
     "sound": _sound,
     "no-runtime": _no_runtime,
     "ptx-only": _ptx_only,
     "wrong-kernel": _wrong_kernel,
     "rust": _rust,
+    "unhides": _unhides,
 }
 
 

@@ -4,7 +4,7 @@ import mmap
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from gpuship.compat.libraries import is_vendor
@@ -20,17 +20,22 @@ _LARGEST_SEARCHED = 256 << 20
 
 
 def missed_files(output: str, trace: str, tree: Path, room_has: Callable[[Path], bool]) -> list[str]:
-    """`output` is the failed run's, and `trace` the loader's on the host. A guess comes only after those."""
+    """From the failed run's output; failing that, from the loader's trace on the host; failing that, from the packs."""
 
-    def lacking(paths: Iterator[Path]) -> list[str]:
-        return [str(path) for path in dict.fromkeys(paths) if os.path.exists(path) and not room_has(path)]  # noqa: PTH110
+    def only_on_host(paths: Iterable[Path]) -> list[Path]:
+        return [path for path in dict.fromkeys(paths) if os.access(path, os.F_OK) and not room_has(path)]
 
-    said = lacking(_named_in(output))
-    return (said or lacking(_traced(trace)) or lacking(_written_into(tree)))[:_MOST_NAMED]
+    missed = only_on_host(_named_in(output))
+    if not missed:
+        # The trace also has what an emulator, a Python or a utility loaded for itself.
+        missed = [path for path in only_on_host(_traced(trace)) if _mentions(tree, path.name.partition(".so")[0])]
+    if not missed:
+        missed = only_on_host(_written_into(tree))
+    return [str(path) for path in missed[:_MOST_NAMED]]
 
 
 def _named_in(output: str) -> Iterator[Path]:
-    yield from _paths_in(os.fsencode(output.replace("\ufffd", "")))
+    yield from _paths_in(output.encode())
     for name in _NO_COMMAND.findall(output):
         yield from _program(name)
 
@@ -48,12 +53,20 @@ def _program(name: str) -> Iterator[Path]:
         yield Path(found)
 
 
+def _mentions(tree: Path, name: str) -> bool:
+    return any(content.find(os.fsencode(name), 0) >= 0 for content in _contents(tree))
+
+
 def _written_into(tree: Path) -> Iterator[Path]:
+    for content in _contents(tree):
+        yield from (path for path in _paths_in(content) if path.suffix not in _SOURCE_CODE)
+
+
+def _contents(tree: Path) -> Iterator[mmap.mmap]:
     for _, file in sorted(walk(tree)):
         if file.is_file() and not is_vendor(file.name) and 0 < file.stat().st_size < _LARGEST_SEARCHED:
-            with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                paths = _paths_in(data)
-            yield from (path for path in paths if path.suffix not in _SOURCE_CODE)
+            with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                yield content
 
 
 def _paths_in(text: bytes | mmap.mmap) -> list[Path]:
