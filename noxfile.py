@@ -81,6 +81,7 @@ def bench(session: nox.Session) -> None:
     """The benchmarks. `-- quick` times only the sample; llama.cpp takes over an hour on two cores."""
     python(session, "benchmarks/release.py", "sample")
     python(session, "benchmarks/split.py")
+    python(session, "benchmarks/room.py")
     if session.posargs != ["quick"]:
         python(session, "benchmarks/cublas.py")
         python(session, "benchmarks/large_pack.py")

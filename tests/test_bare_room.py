@@ -139,7 +139,9 @@ def test_the_network_and_the_certificates_stay(tmp_path):
     tests = {f"bundle{n}": (f"grep -q 'BEGIN CERTIFICATE' {path}", {}) for n, path in enumerate(paths)}
     with serving_folder(tmp_path) as url:
         fetch = ["{python}", "-c", f"import urllib.request as r; r.urlopen('{url}')"]
-        found = outcomes(scripted(tmp_path, HEAD + SH, tests | {"network": ("", {"run": fetch})}).json("smoke"))
+        trusts = ["{python}", "-c", "import ssl; assert ssl.create_default_context().get_ca_certs()"]
+        tests |= {"network": ("", {"run": fetch}), "python": ("", {"run": trusts})}
+        found = outcomes(scripted(tmp_path, HEAD + SH, tests).json("smoke"))
     assert set(found.values()) == {"native"}
 
 

@@ -9,11 +9,10 @@ import urllib.request
 import docker
 import pytest
 
-from gpuship.toolchains.gcc import sysroot
 from gpuship.work import process
 from kit.project import CONFIG, HEAD, evidence_of
 from kit.servers import free_port, wait_until
-from kit.tools import TOOLBOX, cc, need
+from kit.tools import cc, need, sysroot
 
 pytestmark = pytest.mark.xdist_group("docker")
 BASE = "bare:2.28"
@@ -25,7 +24,7 @@ def daemon(docker_host):
     client, stream = docker.DockerClient(docker_host), io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w") as tar:
         for pattern in ("ld-*", "libc[.-]*so*", "libm[.-]*so*", "libdl*so*", "libpthread*so*", "librt*so*"):
-            for path in (sysroot(TOOLBOX, "x86_64", "2.28") / "lib64").glob(pattern):
+            for path in (sysroot("x86_64") / "lib64").glob(pattern):
                 tar.add(path, f"lib64/{path.name}")
     client.api.import_image_from_data(stream.getvalue(), *BASE.split(":"))
     return client

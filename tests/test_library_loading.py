@@ -85,6 +85,17 @@ def test_a_stand_in_takes_the_drivers_place(tmp_path, platform):
     assert_start(loadings(project.json("smoke", status=1)), expected)
 
 
+def test_a_backend_in_a_subfolder_may_reach_the_driver_through_the_programs_folder(tmp_path):
+    driver = import_library(tmp_path / "cuda.lib", "nvcuda.dll", "cuInit")
+    files = {
+        "bin/app.exe": MAIN,
+        "bin/helper.dll": ("int cuInit(int); int help(void) { return cuInit(0); }", str(driver)),
+        "lib/backends/gpu.dll": ("int help(void); int start(void) { return help(); }", "{bin/helper.dll}"),
+    }
+    project = prebuilt(tmp_path / "p", files, head=CUDA.replace("MORE", "os: windows"))
+    assert loadings(project.json("release")) == {"lib/backends/gpu.dll": "loads"}
+
+
 def test_the_stand_in_for_aarch64_answers_too(tmp_path):
     loader = cc(tmp_path / "libvulkan.so.1", "int vkCreateInstance(void) { return 0; }", arch="aarch64")
     codes = {"tolerates": "if (vkCreateInstance() != 100) abort();", "insists": "if (vkCreateInstance()) abort();"}

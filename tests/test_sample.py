@@ -7,9 +7,8 @@ import sys
 import pytest
 
 from gpuship.compat.tables import numbers
-from gpuship.toolchains.gcc import sysroot
 from kit.project import unpack_plainly
-from kit.tools import ROOT, TOOLBOX, cuobjdump, linux_tool, llvm_tool, qemu, run
+from kit.tools import ROOT, TOOLBOX, cuobjdump, linux_tool, llvm_tool, qemu, run, sysroot
 
 VERSION = "1.10"
 CUDA = [f"{os}-x86_64-cuda-{version}" for os in ("linux", "windows") for version in ("12.8", "13.0")]
@@ -52,7 +51,7 @@ def test_each_target_runs_after_plain_unpacking(unpacked, request, id):
         said = request.getfixturevalue("wine").launch(program.with_suffix(".exe"), "--version").output
     else:
         is_arm = "aarch64" in id
-        emulator = [qemu("aarch64"), "-L", sysroot(TOOLBOX, "aarch64", "2.28")] if is_arm else []
+        emulator = [qemu("aarch64"), "-L", sysroot("aarch64")] if is_arm else []
         said = run(*emulator, program, "--version", env={}).stdout
     assert said.strip() == f"nearest {VERSION}"
 

@@ -8,13 +8,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kit.tools import ROOT, need, path_with, script
+from kit.tools import ROOT, path_with, qemu, script
 
 PAGE = ROOT / "docs/start.md"
 BLOCK = re.compile(r"(?ms)^```(?P<language>\w+)(?: file=(?P<file>\S+))?\n(?P<text>.*?)^```")
 SHOWN_FOLDER = "/home/you/squares"
-# Whether these come depends on the caches, and on what else is running.
-PASSING_LINE = re.compile(r" *(\.\.\. |Waiting for )")
+# Whether these come depends on the caches, on what else is running, and on the kernel.
+PASSING_LINE = re.compile(r" *(\.\.\. |Waiting for |\d+ ran with children)")
 TIME_OR_SIZE = re.compile(r"[\d.]+ (s|min|[kMG]?B)\b")
 
 
@@ -48,8 +48,8 @@ def stable_lines(page):
     return [" ".join(TIME_OR_SIZE.sub("N", line).split()) for line in page.splitlines()]
 
 
-def test_the_first_page_shows_what_its_commands_print(tmp_path):
-    need("qemu-x86_64", "qemu-user")  # the page shows the run on the oldest promised CPU
+def test_the_first_page_shows_what_its_commands_print(tmp_path, room):
+    qemu("x86_64")  # the page shows the run on the oldest promised CPU
     real = BLOCK.sub(Reader(tmp_path).follow, PAGE.read_text("utf-8"))
     if os.environ.get("REFRESH_DOCS"):
         PAGE.write_text(real, "utf-8")

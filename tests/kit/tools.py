@@ -73,6 +73,10 @@ def linux_tool(name, arch="x86_64", glibc="2.28"):
     return prefix / "bin" / f"{arch}-conda-linux-gnu-{name}"
 
 
+def sysroot(arch):
+    return linux_tool("gcc", arch).parents[1] / f"{arch}-conda-linux-gnu/sysroot"
+
+
 def mingw_tool(name):
     return conda("gxx_impl_win-64") / "bin" / f"{MINGW}-{name}"
 

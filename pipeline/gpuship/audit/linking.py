@@ -1,7 +1,6 @@
 """Findings about libraries: whether each would be found, and whether it may be there."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 
 from gpuship.binaries.facts import BinaryKind
@@ -12,7 +11,7 @@ from gpuship.binaries.tree import Tree
 from gpuship.compat import libraries
 from gpuship.records.audit import Finding, error, finding, warning
 
-_COMES_WITH_PYTHON = re.compile(r"python3\d*t?\.dll|vcruntime140(_1)?\.dll|libpython3[\d.]*t?\.so.*", re.IGNORECASE)
+_BESIDE_PYTHON = ("vcruntime140.dll", "vcruntime140_1.dll")
 
 
 def is_python(tree: Tree) -> bool:
@@ -29,7 +28,7 @@ def loader_for(tree: Tree, provides: tuple[str, ...]) -> Loader:
     in_python = is_python(tree)
 
     def machine_has(name: str) -> bool:
-        if in_python and _COMES_WITH_PYTHON.match(name):
+        if in_python and (libraries.is_python(name) or name.lower() in _BESIDE_PYTHON):
             return True
         return libraries.is_provided(name, provides)
 

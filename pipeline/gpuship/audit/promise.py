@@ -1,7 +1,5 @@
 """Holds a target's final packs against everything that it promises."""
 
-import fnmatch
-import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -84,5 +82,4 @@ def _without_optional(
 
 
 def _waives(waiver: Waiver, finding: Finding) -> bool:
-    names = (finding.file, posixpath.basename(finding.file))
-    return waiver.code == finding.code and any(fnmatch.fnmatchcase(name, waiver.file) for name in names)
+    return waiver.code == finding.code and waiver.names(finding.file)

@@ -1,9 +1,5 @@
 """The `Relocator` of each format."""
 
-import os
-import shutil
-import sys
-import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,10 +7,9 @@ from gpuship.binaries.elf.format import origin_entry
 from gpuship.binaries.facts import Abi, Binary
 from gpuship.bundle.authenticode import Signer
 from gpuship.bundle.relocator import Relocator
-from gpuship.errors import BundleError
 from gpuship.records.machine import Os
+from gpuship.toolchains.patchelf import patchelf
 from gpuship.toolchains.toolchain import Toolchain
-from gpuship.work import process
 
 
 class ElfRelocator(Relocator):
@@ -25,15 +20,7 @@ class ElfRelocator(Relocator):
 
     def _set_rpath(self, file: Path, folders: Sequence[str]) -> None:
         """RPATH, unlike RUNPATH, wins over a user's LD_LIBRARY_PATH and serves a vendor's libraries too."""
-        places = [sysconfig.get_path("scripts"), str(Path(sys.executable).parent), os.environ.get("PATH", "")]
-        patchelf = shutil.which("patchelf", path=os.pathsep.join(places))
-        if patchelf is None:
-            raise BundleError("patchelf is not installed.", "Install gpuship again, with its dependencies.")
-        rpath = ":".join(map(origin_entry, folders))
-        result = process.run([patchelf, "--force-rpath", "--set-rpath", rpath, file])
-        if result.status:
-            message = f"patchelf failed on {file}: {result.output.strip()}"
-            raise BundleError(message, "Check the file and the disk space.")
+        patchelf(file, "--force-rpath", "--set-rpath", ":".join(map(origin_entry, folders)))
 
 
 class PeRelocator(Relocator):

@@ -71,6 +71,10 @@ def is_driver(file: str) -> bool:
     return _matches(table("libraries")["driver"], file)
 
 
+def is_python(file: str) -> bool:
+    return re.fullmatch(r"python3\d*t?\.dll|libpython3[\d.]*t?\.so.*", file, re.IGNORECASE) is not None
+
+
 def is_glibc(file: str) -> bool:
     return file in table("libraries")["glibc"]
 

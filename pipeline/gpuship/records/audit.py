@@ -1,5 +1,7 @@
 """What the bytes of a release show."""
 
+import fnmatch
+import posixpath
 from dataclasses import dataclass
 
 from gpuship.records.enums import StrEnum
@@ -39,6 +41,9 @@ class Waiver:
     code: str
     file: str  # a path or glob in the unpacked tree
     reason: str
+
+    def names(self, path: str) -> bool:
+        return fnmatch.fnmatchcase(path, self.file) or fnmatch.fnmatchcase(posixpath.basename(path), self.file)
 
 
 @dataclass(frozen=True)

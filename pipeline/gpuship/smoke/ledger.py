@@ -4,6 +4,7 @@ A name is SERIES-TIME.json. A series is one test on one machine, with one driver
 the same series replaces an earlier one, so a pass elsewhere never erases a failure.
 """
 
+import platform
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,7 +20,7 @@ class Ledger:
         self, workspace: Workspace, target: str, packs: Sequence[str], test_digests: Mapping[str, str]
     ) -> None:
         self._folder = workspace.dist / "evidence" / target
-        self._place = [machine_id(create=True), workspace.root]
+        self._place = [_this_machine(), workspace.root]
         self._packs = tuple(packs)
         self._test_digests = test_digests
         self._all: dict[Path, Evidence] = {}
@@ -75,6 +76,14 @@ class Ledger:
         if evidence.test_digest != self._test_digests.get(evidence.test):
             return "the test changed"
         return ""
+
+
+def _this_machine() -> str:
+    """A machine that only tests may have no cache to keep its id in."""
+    try:
+        return machine_id(create=True)
+    except OSError:
+        return platform.node()
 
 
 def _series_of(path: Path) -> str:

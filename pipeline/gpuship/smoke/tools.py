@@ -69,4 +69,6 @@ class Tools:
             except GpushipError as error:
                 cause = error.message.strip().splitlines()[-1].strip(" .")
                 self._failures[what] = NotRunError(f"{what} could not be fetched ({cause})")
+            except OSError as error:
+                self._failures[what] = NotRunError(f"{what} could not be fetched ({error.strerror or error})")
         raise self._failures[what]

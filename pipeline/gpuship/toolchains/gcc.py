@@ -7,7 +7,6 @@ from gpuship.compat.systems import port_of, system_of
 from gpuship.host.machine import host_arch
 from gpuship.records.machine import Os
 from gpuship.toolchains import catalog
-from gpuship.toolchains.toolbox import Toolbox
 from gpuship.toolchains.toolchain import Dialect, Language, Toolchain
 
 
@@ -22,12 +21,6 @@ def add(toolchain: Toolchain) -> None:
         use_gnu(toolchain, "gcc", f"{platform.arch}-linux-gnu-")
     else:
         use_gnu(toolchain, "gcc")
-
-
-def sysroot(toolbox: Toolbox, arch: str, glibc: str | None) -> Path:
-    """A bare system of the promised glibc, for an emulator to run programs in."""
-    prefix = toolbox.conda([_sysroot_spec(arch, glibc)])
-    return prefix.path / _conda_triple(arch) / "sysroot"
 
 
 def use_gnu(toolchain: Toolchain, name: str, tool_prefix: str = "", version: str | None = None) -> None:

@@ -1,6 +1,5 @@
 """Loads one library, and tells a library that cannot be loaded from one that cannot be loaded here."""
 
-import fnmatch
 import os
 import posixpath
 import re
@@ -76,8 +75,9 @@ class Loading:
         path = self.library.path
         if symbol := self._left_to_program(failure):
             raise NotRunError(f"{path} takes {symbol} from the program that opens it")
-        if any(_waives(waiver, file) for waiver in self.allow for file in self.library.files):
-            raise NotRunError(f"{path} does not load by itself, which `allow` waives")
+        for waiver in self.allow:
+            if waiver.code in _WAIVING and any(map(waiver.names, self.library.files)):
+                raise NotRunError(f"{path} does not load by itself, which `allow` waives ({waiver.reason})")
         if isinstance(failure, IllegalInstructionError):
             if _FOR_A_NEWER_CPU.search(path) and not self.library.is_linked:
                 raise NotRunError(f"{path} is named for a newer CPU than this one, and needs it")
@@ -146,8 +146,3 @@ class Loading:
         for name, functions in drivers.items():
             (stand_ins / name).write_bytes(stand_in(self.target.os, self.target.arch, name, functions, self.answer))
         return stand_ins
-
-
-def _waives(waiver: Waiver, file: str) -> bool:
-    names = (file, posixpath.basename(file))
-    return waiver.code in _WAIVING and any(fnmatch.fnmatchcase(name, waiver.file) for name in names)

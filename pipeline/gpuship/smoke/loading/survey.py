@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpuship.binaries.facts import Binary, BinaryKind
 from gpuship.binaries.loader import Loader
@@ -15,7 +16,6 @@ from gpuship.records.target import Target
 from gpuship.smoke.room import glibc
 
 _DRIVER_FUNCTION = re.compile(r"(cu|nvml|vk|Nv)[A-Z].*|cuvid.*")
-_PYTHON = re.compile(r"python3\d*t?\.dll|libpython3[\d.]*t?\.so.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ def survey(tree: Tree, target: Target) -> Survey:
     loader = Loader(tree)
     fitting = {path: each for path, each in tree.binaries.items() if (each.os, each.arch) == (target.os, target.arch)}
     programs = [loader.load(path) for path, binary in fitting.items() if binary.kind == BinaryKind.PROGRAM]
-    loads = [loader.load(path) for path, binary in fitting.items() if binary.kind == BinaryKind.LIBRARY]
-    all_folders = sorted({posixpath.dirname(load.root) for load in loads})
+    closures = [_closure(tree, loader, path) for path, binary in fitting.items() if binary.kind == BinaryKind.LIBRARY]
+    all_folders = sorted(set(map(posixpath.dirname, fitting)))
     chosen: list[Library] = []
     reached: set[str] = set()
     # One that brings in others comes before them.
-    for load in sorted(loads, key=lambda load: (-len(load.files), load.root)):
-        if load.root not in reached:
-            library = _described(tree, target, load, programs, all_folders)
+    for closure in sorted(closures, key=lambda closure: (-len(closure.files), closure.files[0])):
+        if closure.files[0] not in reached:
+            library = _described(tree, target, closure, programs, all_folders)
             chosen.append(library)
             # What waits for a library of the machine may never be loaded, so it vouches for no other.
             if not library.left_to_machine:
@@ -53,28 +53,42 @@ def survey(tree: Tree, target: Target) -> Survey:
     return Survey(tuple(chosen))
 
 
-def _described(tree: Tree, target: Target, load: Load, programs: Sequence[Load], all_folders: Sequence[str]) -> Library:
-    files = _without_delayed(load)
-    outside = [edge.name for edge in load.edges if not edge.found and not edge.delayed and edge.importer in files]
-    binaries = [tree.binaries[file] for file in files]
-    is_linked = any(load.root in program.files.values() for program in programs)
+class _Closure(NamedTuple):
+    files: list[str]  # a library first, then all that it brings in
+    outside: list[str]  # names that are not in the release
+
+
+def _closure(tree: Tree, loader: Loader, path: str) -> _Closure:
+    """A program's own search path may serve its plugins, so a library anywhere in the release counts."""
+    found = {edge.name: edge.found for edge in loader.load(path).edges}
+    closure = _Closure([path], [])
+    for file in closure.files:
+        binary = tree.binaries[file]
+        for name in binary.needed:
+            candidates = [found.get(name), *map(tree.resolve, loader.anywhere(name, binary))]
+            shipped = next((each for each in candidates if each in tree.binaries), None)
+            if shipped is None:
+                closure.outside.append(name)
+            elif shipped not in closure.files:
+                closure.files.append(shipped)
+    return closure
+
+
+def _described(
+    tree: Tree, target: Target, closure: _Closure, programs: Sequence[Load], all_folders: Sequence[str]
+) -> Library:
+    path = closure.files[0]
+    binaries = [tree.binaries[file] for file in closure.files]
+    is_linked = any(path in program.files.values() for program in programs)
     return Library(
-        path=load.root,
-        files=tuple(files),
-        folders=tuple(dict.fromkeys([*map(posixpath.dirname, files), *all_folders])),
-        drivers={name: _functions_from(name, binaries) for name in outside if libraries.is_driver(name)},
-        left_to_machine=tuple(dict.fromkeys(name for name in outside if _is_machines_own(name, target))),
+        path=path,
+        files=tuple(closure.files),
+        folders=tuple(dict.fromkeys([*map(posixpath.dirname, closure.files), *all_folders])),
+        drivers={name: _functions_from(name, binaries) for name in closure.outside if libraries.is_driver(name)},
+        left_to_machine=tuple(dict.fromkeys(name for name in closure.outside if _is_machines_own(name, target))),
         is_linked=is_linked,
         is_plugin=bool(programs) and not is_linked,
     )
-
-
-def _without_delayed(load: Load) -> list[str]:
-    files = [load.root]
-    for edge in load.edges:
-        if edge.found and not edge.delayed and edge.importer in files and edge.found not in files:
-            files.append(edge.found)
-    return files
 
 
 def _functions_from(driver: str, binaries: Sequence[Binary]) -> tuple[str, ...]:
@@ -90,4 +104,4 @@ def _functions_from(driver: str, binaries: Sequence[Binary]) -> tuple[str, ...]:
 def _is_machines_own(name: str, target: Target) -> bool:
     """Only those that some machines lack."""
     is_desktop = name in table("libraries")["linux"] and name not in glibc.LIBRARY_NAMES
-    return is_desktop or libraries.is_provided(name, target.supports.provides) or bool(_PYTHON.fullmatch(name))
+    return is_desktop or libraries.is_provided(name, target.supports.provides) or libraries.is_python(name)

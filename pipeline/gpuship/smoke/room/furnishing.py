@@ -63,7 +63,7 @@ def furnish(target: Target, needs: Needs, tools: Tools) -> Furnished:
         needs.driver.add_to(layout)
     _add_libraries(layout, foundation.glibc, lent, target.arch)
     _add_settings(layout)
-    _add_certificates(layout)
+    _add_certificates(layout, foundation.python)
     try:
         _add_programs(layout, foundation.glibc)
         if foundation.python:
@@ -72,6 +72,8 @@ def furnish(target: Target, needs: Needs, tools: Tools) -> Furnished:
             borrowing.lend_own_python(layout)
     except GpushipError as error:
         raise NoRoomError(f"no bare room could be furnished ({error.message.rstrip('.')})") from error
+    except OSError as error:
+        raise NoRoomError(f"no bare room could be furnished ({error})") from error
     return Furnished(layout, foundation.glibc, foundation.notes)
 
 
@@ -151,7 +153,7 @@ def _add_settings(layout: Layout) -> None:
     layout.write("/etc/os-release", 'NAME="Linux"\nID=linux\nPRETTY_NAME="Linux"\n')
 
 
-def _add_certificates(layout: Layout) -> None:
+def _add_certificates(layout: Layout, python: Path | None) -> None:
     """Where this machine has them, and wherever else a common distribution does."""
     for folder in _CERTIFICATE_FOLDERS:
         layout.show(folder)
@@ -161,3 +163,5 @@ def _add_certificates(layout: Layout) -> None:
     for path in _CERTIFICATE_BUNDLES:
         if not layout.covers(Path(path)):
             layout.show(bundle, in_room(path))
+    if python:  # conda's OpenSSL knows only the folder that it was installed in
+        layout.show(bundle, python / "ssl/cert.pem")

@@ -46,10 +46,10 @@ class WineRoom:
         room = layout.kernel_files()
         for folder in _SYSTEM:
             room.show(folder)
-        for hidden in self.all_hidden:
-            if hidden.is_dir() and room.covers(hidden):
-                room.mount(hidden)
         room.show(install.root)
+        for hidden in self.all_hidden:
+            if hidden.is_dir() and hidden != install.root and room.covers(hidden):
+                room.mount(hidden)
         room.share(prefix)
         room.share(self.runs_folder, HOME)
         return room
