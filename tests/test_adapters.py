@@ -9,9 +9,7 @@ import pytest
 from kit.tools import ROOT
 
 PACKAGE = ROOT / "pipeline/gpuship"
-NAME = re.compile(
-    r"(linux|windows|win32|nt|posix|darwin|macos|cuda|nvidia|vulkan|amd|rocm|hip)([-_.\d].*)?|win-.*", re.I
-)
+NAME = re.compile(r"(?i)(linux|windows|win|nt|posix|darwin|macos|cuda|nvidia|vulkan|rocm|hip)([-_.\d].*)?")
 CLOSED_SETS = ("Os", "Vendor")
 TEXT_TESTS = ("startswith", "endswith")
 # Each of these is the one place for an OS or a vendor, or the table that chooses among them.

@@ -3,16 +3,21 @@
 bubblewrap does most of this. But a machine that tests may have no network to fetch it by, it turns a death by signal
 into an exit status, and it cannot give a room its own binfmt_misc, which holds a test's children to QEMU.
 
-REQUEST is a JSON file that `layout.py` writes. The file REQUEST.state gets "ready", or why no room could be made.
+REQUEST is a file that `layout.py` writes. The file REQUEST.state gets "ready", or why no room could be made.
 """
 
+from __future__ import annotations
+
 import ctypes
-import json
+import marshal
 import os
 import signal
 import sys
-from collections.abc import Callable
-from typing import Any, NoReturn
+
+TYPE_CHECKING = False  # importing `typing` would add a fifth to the time that a room takes
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, NoReturn
 
 assert sys.platform == "linux"
 
@@ -33,8 +38,8 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def main() -> None:
-    with open(sys.argv[1], encoding="ascii") as file:
-        request = json.load(file)
+    with open(sys.argv[1], "rb") as file:
+        request = marshal.load(file)
     state = os.open(f"{sys.argv[1]}.state", os.O_WRONLY | os.O_CREAT)
     try:
         if request["join"]:

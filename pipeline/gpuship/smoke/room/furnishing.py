@@ -1,5 +1,6 @@
 """Decides what the bare room of a Linux test holds."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,7 +56,9 @@ class Foundation:
     notes: tuple[str, ...]
 
 
+@functools.lru_cache(maxsize=32)
 def furnish(target: Target, needs: Needs, tools: Tools) -> Furnished:
+    """A target's tests mostly need the same, and share the result. Copy its layout to change it."""
     lent = _lent_libraries(target, needs)
     foundation = choose_foundation(target, lent, tools, with_python=needs.python)
     layout = kernel_files()
@@ -116,8 +119,10 @@ def _version_to_fetch(promised: str | None, lent: Mapping[str, Path]) -> str:
 def _lent_libraries(target: Target, needs: Needs) -> dict[str, Path]:
     if target.arch != host_arch():
         return {}
-    provided = {name for name in libraries.names() if is_provided(name, target.supports.provides)}
-    wanted = libraries.find((provided | needs.libraries) - glibc.LIBRARY_NAMES)
+    names = set(needs.libraries)
+    if target.supports.provides:
+        names |= {name for name in libraries.names() if is_provided(name, target.supports.provides)}
+    wanted = libraries.find(names - glibc.LIBRARY_NAMES)
     if needs.driver:
         wanted |= {file.name: file for file in needs.driver.libraries}
     return {name: file for name, file in libraries.with_needs(wanted).items() if name not in glibc.LIBRARY_NAMES}

@@ -1,7 +1,7 @@
 """What a room holds, and how a command is started in it."""
 
 import functools
-import json
+import marshal
 import os
 import re
 import sys
@@ -143,7 +143,7 @@ def _entered(room: "Layout | Popen[bytes]", request: dict[str, object], output: 
     request = request | _described(room) | {"kept_variables": [process_tree.MARK_VARIABLE]}
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "request")
-        file.write_text(json.dumps(request))
+        file.write_bytes(marshal.dumps(request))  # which, unlike JSON, takes no import to read
         utf8 = ["-X", f"utf8={sys.flags.utf8_mode}"]  # so that it encodes paths as this process does
         command = [sys.executable, "-I", "-S", *utf8, str(Path(__file__).with_name("enter.py")), str(file)]
         with process.started(command, output) as running:

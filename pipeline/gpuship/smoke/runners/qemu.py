@@ -200,15 +200,16 @@ def qemu_in_room(target: Target, tools: Tools, room: BareRoom, *, passed_nativel
     program = find_qemu(target.arch, tools)
     if not libraries.is_elf(program, host_arch()):
         raise NoRoomError(f"{program} is a script, which cannot be taken into a bare room")
+    with_qemu = room.furnished.layout.copy()
     try:
-        borrowing.lend(room.furnished.layout, {"qemu": program}, _IN_ROOM)
+        borrowing.lend(with_qemu, {"qemu": program}, _IN_ROOM)
     except GpushipError as error:
         raise NoRoomError(f"QEMU could not be taken into a bare room ({error.message.rstrip('.')})") from error
     holds_children = layout.can_emulate_children()
     qemu = QemuInRoom(
         setting=_emulated(room.setting, target, holds_children=holds_children),
         runs_scripts=holds_children,
-        place=room,
+        place=replace(room, furnished=replace(room.furnished, layout=with_qemu)),
         arch=target.arch,
         program=program,
         options=[f"{_IN_ROOM}/bin/qemu"],
