@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import shutil
+import subprocess
 import sys
 import tomllib
 import zipfile
@@ -172,3 +173,13 @@ def test_check_starts_without_the_libraries_of_a_release(tmp_path):
         (tmp_path / f"{name}.py").write_text("raise ImportError")
     said = gpuship("check", os.path.realpath("/bin/sh"), "--machine", "this", env={"PYTHONPATH": str(tmp_path)})
     assert "No findings" in said.stdout
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_reader_that_stops_early_causes_no_traceback(project, flags):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "wb") as closed_pipe:
+        command = [sys.executable, "-m", "gpuship", "plan", *flags]
+        result = subprocess.run(command, cwd=project.folder, stdout=closed_pipe, stderr=subprocess.PIPE)
+    assert (result.returncode, result.stderr) == (0, b"")

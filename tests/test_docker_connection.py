@@ -1,12 +1,12 @@
 """Each reason why Docker cannot be used has its own message and remedy."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from kit.project import CONFIG
+from kit.project import CONFIG, evidence_of
+from kit.servers import serving
 
 WITH_IMAGE = {"matrix.yaml": CONFIG + "image: {repository: app}\n"}
 
@@ -20,10 +20,8 @@ class WindowsDaemon(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def windows_daemon():
-    with HTTPServer(("127.0.0.1", 0), WindowsDaemon) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"tcp://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving(WindowsDaemon) as url:
+        yield url.replace("http", "tcp")
 
 
 def test_no_daemon_is_said_before_any_build(project):
@@ -38,3 +36,33 @@ def test_a_daemon_of_windows_containers_is_not_said_to_be_stopped(project, windo
     error = project.write(WITH_IMAGE).json("images", status=2, env=env)["error"]
     assert error["message"] == "Images need Docker, and this Docker daemon does not run Linux containers."
     assert error["remedy"].startswith("Switch it to Linux containers")
+
+
+class FullDaemon(BaseHTTPRequestHandler):
+    """Has every image, and no space to start a container in."""
+
+    def do_GET(self):
+        self.answer(200, {"ApiVersion": "1.43", "OSType": "linux", "Id": "1"})
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.path.endswith("/start"):
+            self.answer(500, {"message": "mkdir /var/lib/docker/overlay2/1: no space left on device"})
+        else:
+            self.answer(201, {"Id": "1"})
+
+    def do_DELETE(self):
+        self.answer(200, {})
+
+    def answer(self, status, document):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(document).encode())
+
+
+def test_a_daemon_with_no_space_left_is_not_the_programs_fault(project):
+    project.write({"matrix.yaml": CONFIG.replace("expect: app", "in: [any]")})
+    with serving(FullDaemon) as url:
+        env = {"DOCKER_HOST": url.replace("http", "tcp"), "NO_PROXY": "127.0.0.1"}
+        evidence = evidence_of(project.json("release", env=env))["starts", "any"]
+    assert evidence["kind"] == "not-run" and "no space left on device" in evidence["reason"]

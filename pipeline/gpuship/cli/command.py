@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 from gpuship import events
 from gpuship.cli import actions
 from gpuship.cli.flags import EXPLAIN, JSON, Flag, Given
+from gpuship.cli.screen import Screen
 from gpuship.cli.terminal import Terminal
 from gpuship.errors import ExitStatus, GpushipError, InputError, from_os_error
 from gpuship.records import codec
@@ -48,7 +50,7 @@ class Command:
             terminal.error(GpushipError("Interrupted.", "Run it again to go on from the last finished step."))
             return ExitStatus.INTERRUPTED
         if terminal.json:
-            print(actions.defused_json(json.dumps(codec.to_json(reply.document), indent=2)))
+            Screen(sys.stdout).write(actions.defused_json(json.dumps(codec.to_json(reply.document), indent=2)))
         else:
             reply.show()
         return reply.status

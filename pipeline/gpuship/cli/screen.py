@@ -34,7 +34,14 @@ class Screen:
 
             self.console.print(Text.assemble(*map(_defused, cells)), soft_wrap=True)
         else:
-            print(defused("".join(map(plain, cells))), file=self._stream, flush=True)
+            self.write(defused("".join(map(plain, cells))))
+
+    def write(self, text: str) -> None:
+        """A reader that has had enough, such as `head`, does not stop the work or change its exit status."""
+        try:
+            print(text, file=self._stream, flush=True)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
         if self.is_terminal:
