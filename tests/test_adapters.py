@@ -15,10 +15,10 @@ TEXT_TESTS = ("startswith", "endswith")
 # Each of these is the one place for an OS or a vendor, or the table that chooses among them.
 ADAPTERS = (
     "audit/cuda.py",
+    "compat/libraries.py",
     "host/linux.py",
     "host/native.py",
     "host/windows.py",
-    "smoke/loading/stand_ins.py",
     "smoke/room/*",
     "smoke/runners/*",
     "toolchains/clang_cuda.py",

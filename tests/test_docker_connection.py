@@ -66,3 +66,8 @@ def test_a_daemon_with_no_space_left_is_not_the_programs_fault(project):
         env = {"DOCKER_HOST": url.replace("http", "tcp"), "NO_PROXY": "127.0.0.1"}
         evidence = evidence_of(project.json("release", env=env))["starts", "any"]
     assert evidence["kind"] == "not-run" and "no space left on device" in evidence["reason"]
+
+
+def test_any_other_cause_is_kept(project, tmp_path):
+    env = {"DOCKER_TLS_VERIFY": "1", "DOCKER_CERT_PATH": str(tmp_path / "absent")}
+    assert "certificate" in project.write(WITH_IMAGE).json("images", status=2, env=env)["error"]["message"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import gpuship
-from gpuship.errors import StoreError
+from gpuship.errors import ReleaseError, StoreError
 from gpuship.publish import channels
 from gpuship.publish.gc import collect
 from gpuship.publish.verify import verify
@@ -77,3 +77,10 @@ def test_a_target_of_a_later_gpuship_is_read_and_passed_over(old, tmp_path):
     assert codec.to_json(first)["packs"] == later["packs"]
     installed = gpuship.install(tmp_path / "store/app", tmp_path / "new", machine="os=linux,arch=x86_64,gpu=none")
     assert installed.target == "linux-x86_64-cpu"
+
+
+def test_a_toolkit_of_a_later_release_cannot_be_judged_fit(old, tmp_path):
+    path = tmp_path / "store/app/1.1/manifest.json"
+    path.write_text(path.read_text().replace('"toolkit": "cuda-12.8"', '"toolkit": "later-1.0"'))
+    with pytest.raises(ReleaseError, match="does not know later"):
+        channels.promote(old.product, "1.1", "stable", ["gpu"])

@@ -271,3 +271,9 @@ def test_it_runs_on_windows_python(tmp_path, wine):
             )
         assert "windows-x86_64-cpu" in result.output and result.status == 0, result.output
         assert (tmp_path / "Ünï 模型/bin/app.exe").read_text() == version
+
+
+def test_the_one_file_installer_takes_no_empty_version_for_the_latest(releases, tmp_path):
+    command = [sys.executable, tmp_path / "store/app/install.pyz", "--from", tmp_path / "store/app"]
+    said = run(*command, "--into", tmp_path / "app", "--version", "", status=2).stderr
+    assert "--version needs a value" in said and not (tmp_path / "app").exists()

@@ -10,18 +10,22 @@ from gpuship.compat.systems import system_of
 from gpuship.compat.vendors import VENDORS, NativeVendor, toolkit_name, vendor_of
 from gpuship.records import codec
 from gpuship.records.machine import Os, Vendor
+from gpuship.smoke.gpus import PROBES
+from gpuship.smoke.loading.stand_ins import WRITERS
 
 
 @pytest.mark.parametrize("os", Os)
 def test_an_os_has_every_row(os):
     assert names.os_name(os.upper()) is system_of(os).os is format_for(os).os is os
-    assert os in RELOCATORS
+    assert os in RELOCATORS and os in WRITERS
+    assert all(map(libraries.is_driver, libraries.opened_drivers(os)))
     assert not libraries.is_system(f"libown{system_of(os).library_suffix}", os)
 
 
 def test_a_vendor_has_every_row():
     assert sorted(vendor.name for vendor in VENDORS) == sorted(Vendor)
     assert [vendor_of(toolkit_name(vendor.toolkit)) for vendor in VENDORS] == list(VENDORS)
+    assert set(PROBES) == set(Vendor)
     assert set(GPU_PROOFS) == {vendor.name for vendor in VENDORS if isinstance(vendor, NativeVendor)}
 
 

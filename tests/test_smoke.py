@@ -26,6 +26,8 @@ def test_statuses_and_output(tmp_path):
             {"env": {"OWN": "{os}"}, "match": r"Ünï code 模型/bin/place /linux/\.$"},
         ),
         "cwd": ("ls cwd", {"cwd": "bin"}),
+        "no-cwd": ("true", {"cwd": "typo"}),
+        "quotes-the-loader": ("echo 'plugin: symbol lookup error'; exit 3", {"exit": 3}),
         "data": ('cat "$1/x"', {"run": ["bin/data", "{data.in}"], "data": {"in": "input"}, "expect": "hello"}),
     }
     project = scripted(tmp_path, HEAD + SH, tests).write({"input/x": "hello"})
@@ -33,6 +35,7 @@ def test_statuses_and_output(tmp_path):
         "other-version": "printed nothing",
         "unexpected": "exited with status 3, not 0",
         "zero": "exited with status 0",
+        "no-cwd": "has the `cwd` typo, which is not a folder",
     }
     failures |= {"crash": "was killed by Segmentation", "absent": "runs bin/typo, which is not in the packs"}
     found = outcomes(project.json("smoke", "--version", "1.5", status=1, env={"SECRET": "x"}))

@@ -71,10 +71,6 @@ class BundleError(GpushipError):
     """A part's files could not be made into packs, or two packs disagree."""
 
 
-class SmokeError(GpushipError):
-    """Tests could not be set up."""
-
-
 class ImageError(GpushipError):
     """An image could not be built or pushed."""
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from gpuship import events
 from gpuship.cli import actions
-from gpuship.cli.flags import EXPLAIN, JSON, Flag, Given
-from gpuship.cli.screen import Screen
+from gpuship.cli.flags import EXPLAIN, JSON, Flag, Given, refuse_missing_values
 from gpuship.cli.terminal import Terminal
-from gpuship.errors import ExitStatus, GpushipError, InputError, from_os_error
+from gpuship.errors import ExitStatus, GpushipError, from_os_error
+from gpuship.host.files import write_line
 from gpuship.records import codec
 
 
@@ -40,7 +40,7 @@ class Command:
         _take_sigterm_for_ctrl_c()
         try:
             with events.listening(terminal.on_event), terminal:
-                self._refuse_missing_values(parsed)
+                refuse_missing_values(self.flags, parsed)
                 reply = self.body(terminal, Given(self.flags, parsed))
         except GpushipError as error:
             reply = _failure(terminal, error)
@@ -50,15 +50,10 @@ class Command:
             terminal.error(GpushipError("Interrupted.", "Run it again to go on from the last finished step."))
             return ExitStatus.INTERRUPTED
         if terminal.json:
-            Screen(sys.stdout).write(actions.defused_json(json.dumps(codec.to_json(reply.document), indent=2)))
+            write_line(actions.defused_json(json.dumps(codec.to_json(reply.document), indent=2)), sys.stdout)
         else:
             reply.show()
         return reply.status
-
-    def _refuse_missing_values(self, parsed: Mapping[str, Any]) -> None:
-        for flag in self.flags:
-            if _is_missing(parsed.get(flag.identifier)):
-                raise InputError(f"{flag} needs a value.", flag.help)
 
 
 def command(*flags: Flag[Any]) -> Callable[[Body], Command]:
@@ -72,13 +67,6 @@ def command(*flags: Flag[Any]) -> Callable[[Body], Command]:
 
 def error_json(error: GpushipError) -> dict[str, str]:
     return {"message": error.message, "remedy": error.remedy}
-
-
-def _is_missing(value: object) -> bool:
-    """An unset variable leaves an empty value, and invoke takes a mistyped flag for the value that it waits for."""
-    if isinstance(value, list):
-        return any(map(_is_missing, value))
-    return isinstance(value, str) and (not value or value.startswith("--"))
 
 
 def _failure(terminal: Terminal, error: GpushipError) -> Reply:

@@ -69,6 +69,19 @@ class Number(Flag[int | None]):
         raise InputError(message, "Correct it.")
 
 
+def refuse_missing_values(flags: Iterable[Flag[Any]], parsed: Mapping[str, Any]) -> None:
+    for flag in flags:
+        if _is_missing(parsed.get(flag.identifier)):
+            raise InputError(f"{flag} needs a value.", flag.help)
+
+
+def _is_missing(value: object) -> bool:
+    """An unset variable leaves an empty value, and invoke takes a mistyped flag for the value that it waits for."""
+    if isinstance(value, list):
+        return any(map(_is_missing, value))
+    return isinstance(value, str) and (not value or value.startswith("--"))
+
+
 class Given:
     """The values of one call. A flag that was not given, or that the command does not take, has its default."""
 
@@ -137,6 +150,7 @@ PATH = _positional("path", "A folder, tar, zip, wheel or binary.")
 MACHINES = _repeatable("machine", _MACHINE_SPEC)
 MACHINE = _with_default("machine", "this", _MACHINE_SPEC)
 FROM = _optional("from", "STORE/NAME, as a URL or a folder.")
+INSTALLED_VERSION = _optional("version", "The version to install. Default: the one that the channel names.")
 INTO = _optional("into", "The folder to install into.")
 CHANNEL = _optional("channel", "The channel to install from, without --version. Default: latest.")
 REQUIRE_GPU = _switch("require-gpu", "Fail rather than install the CPU build.")
@@ -149,4 +163,4 @@ BUILDER = _switch("builder", "Make the builder image instead.")
 OF_A_PLAN = (CONFIG, TARGET, VERSION, TO)
 OF_A_RUN = (*OF_A_PLAN, EXPLAIN, JOBS)
 OF_A_STORE = (CONFIG, TO, NAME)
-OF_INSTALL = (FROM, INTO, VERSION, CHANNEL, MACHINE, REQUIRE_GPU, KEY)
+OF_INSTALL = (FROM, INTO, INSTALLED_VERSION, CHANNEL, MACHINE, REQUIRE_GPU, KEY)

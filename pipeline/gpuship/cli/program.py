@@ -9,6 +9,7 @@ from gpuship.cli.command import Command
 from gpuship.cli.commands import COMMANDS
 from gpuship.compat.tables import nearest
 from gpuship.errors import ExitStatus
+from gpuship.host.files import write_line
 from gpuship.version import __version__
 
 
@@ -41,7 +42,9 @@ def parser_for(command: Command) -> argparse.ArgumentParser:
 
 
 def _print_tasks() -> None:
-    print("usage: gpuship TASK [FLAGS] | gpuship TASK --help | gpuship --version\n")
-    print("Builds, proves, smoke-tests and publishes native GPU software from one matrix.yaml.\n")
-    for command in COMMANDS.values():
-        print(f"  {command.name:<10}{command.summary}")
+    lines = [
+        "usage: gpuship TASK [FLAGS] | gpuship TASK --help | gpuship --version\n",
+        "Builds, proves, smoke-tests and publishes native GPU software from one matrix.yaml.\n",
+        *(f"  {command.name:<10}{command.summary}" for command in COMMANDS.values()),
+    ]
+    write_line("\n".join(lines), sys.stdout)

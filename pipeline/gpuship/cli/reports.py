@@ -78,7 +78,9 @@ def run_json(plan: Plan, outcomes: Sequence["Outcome"], published: "Published | 
 
 
 def show_problems(terminal: Terminal, outcomes: Sequence["Outcome"]) -> None:
-    for error in {str(error): error for outcome in outcomes for error in outcome.errors}.values():
+    # Targets that share a part have its error in common.
+    distinct = {str(error): error for outcome in outcomes for error in outcome.errors}
+    for error in distinct.values():
         terminal.error(error)
     for outcome in outcomes:
         target = outcome.planned.target.id
@@ -115,7 +117,7 @@ def evidence_summary(evidence: Sequence[Evidence]) -> str:
     speedup = max((each.speedup or 0 for each in counted), default=0)
     if speedup >= _NOTABLE_SPEEDUP:
         text += f" ({speedup:.0f}× the CPU)"
-    on_host = [each for each in counted if each.passed and not each.bare and not each.room]
+    on_host = [each for each in counted if each.passed and not each.bare and each.is_main_run]
     if on_host:
         text += f"; {len(on_host)} on the host"
     return text
@@ -125,12 +127,13 @@ def _is_counted(evidence: Evidence) -> bool:
     """A test's further runs count only where they fell short, and gpuship's own only where they failed."""
     if evidence.automatic:
         return evidence.failed
-    return not evidence.room or not evidence.passed
+    fell_short = not evidence.passed
+    return evidence.is_main_run or fell_short
 
 
 def _failure(evidence: Evidence) -> str:
     where = evidence.machine
-    if evidence.room and not evidence.automatic:
+    if not (evidence.is_main_run or evidence.automatic):
         where += f", {evidence.room}"
     return f"the test {evidence.test!r} ({where}) {evidence.reason}"
 

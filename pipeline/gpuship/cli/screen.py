@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from gpuship.cli.actions import defused
+from gpuship.host.files import write_line
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -34,14 +35,7 @@ class Screen:
 
             self.console.print(Text.assemble(*map(_defused, cells)), soft_wrap=True)
         else:
-            self.write(defused("".join(map(plain, cells))))
-
-    def write(self, text: str) -> None:
-        """A reader that has had enough, such as `head`, does not stop the work or change its exit status."""
-        try:
-            print(text, file=self._stream, flush=True)
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+            write_line(defused("".join(map(plain, cells))), self._stream)
 
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
         if self.is_terminal:

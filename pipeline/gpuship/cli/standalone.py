@@ -7,6 +7,7 @@ from pathlib import Path
 from gpuship import events
 from gpuship.cli import flags
 from gpuship.errors import ExitStatus, GpushipError, InputError
+from gpuship.host.files import write_line
 from gpuship.installer.install import install
 from gpuship.records import codec
 from gpuship.records.installed import Installed
@@ -16,8 +17,10 @@ _FLAGS = (*flags.OF_INSTALL, flags.JSON)
 
 
 def main() -> None:
-    given = _parse(sys.argv[1:])
+    parsed = _parse(sys.argv[1:])
+    given = flags.Given(_FLAGS, parsed)
     try:
+        flags.refuse_missing_values(_FLAGS, parsed)
         with events.listening(_show):
             installed = install_as(given)
     except GpushipError as error:
@@ -42,7 +45,7 @@ def install_as(given: flags.Given) -> Installed:
     return install(
         source,
         Path(into),
-        given[flags.VERSION],
+        given[flags.INSTALLED_VERSION],
         given[flags.CHANNEL],
         given[flags.MACHINE],
         given[flags.KEY],
@@ -57,7 +60,7 @@ def summary(installed: Installed) -> str:
     return f"{installed.reason}\n{what} is up to date in {installed.path}"
 
 
-def _parse(words: list[str]) -> flags.Given:
+def _parse(words: list[str]) -> dict[str, object]:
     parser = argparse.ArgumentParser(
         prog="install.pyz",
         description="Installs the best build for this machine.",
@@ -67,20 +70,20 @@ def _parse(words: list[str]) -> flags.Given:
         flag.add_to(parser, required=flag in (flags.FROM, flags.INTO))
     if words[:1] == ["install"]:  # as it is written after `gpuship`
         words = words[1:]
-    return flags.Given(_FLAGS, vars(parser.parse_args(words)))
+    return vars(parser.parse_args(words))
 
 
 def _show(event: events.Event) -> None:
     if isinstance(event, events.Note):
-        print(event.text, file=sys.stderr)
+        write_line(event.text, sys.stderr)
     elif isinstance(event, events.Progress) and event.closed:
-        print(f"{event.label}: {human_size(event.done)}", file=sys.stderr)
+        write_line(f"{event.label}: {human_size(event.done)}", sys.stderr)
 
 
 def _print_json(document: object) -> None:
-    print(codec.dumps(document).decode(), end="")
+    write_line(codec.dumps(document).decode().rstrip(), sys.stdout)
 
 
 def _print_in_any_encoding(text: str) -> None:
     encoding = sys.stdout.encoding
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    write_line(text.encode(encoding, "backslashreplace").decode(encoding), sys.stdout)

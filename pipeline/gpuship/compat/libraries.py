@@ -71,6 +71,20 @@ def is_driver(file: str) -> bool:
     return _matches(table("libraries")["driver"], file)
 
 
+def usual_libraries(os: str) -> list[str]:
+    """Those that every promised machine has, and that a small one, such as a container, may still lack."""
+    return list(table("libraries")["linux"]) if os == Os.LINUX else []
+
+
+def is_driver_function(symbol: str) -> bool:
+    return re.fullmatch(table("libraries")["driver_functions"], symbol) is not None
+
+
+def opened_drivers(os: str) -> dict[str, list[str]]:
+    """The driver's libraries that a runtime opens by itself, each with the functions that it may call first."""
+    return dict(table("libraries")["opened_drivers"][os])
+
+
 def is_python(file: str) -> bool:
     return re.fullmatch(r"python3\d*t?\.dll|libpython3[\d.]*t?\.so.*", file, re.IGNORECASE) is not None
 

@@ -6,11 +6,12 @@ from gpuship.compat.tables import nearest
 from gpuship.errors import InputError, StoreError
 from gpuship.publish.gates import check_requirements
 from gpuship.records.manifest import Channel
+from gpuship.records.settings import Requirement
 from gpuship.store.lease import holding
 from gpuship.store.product import Product
 
 
-def promote(product: Product, version: str, channel: str, required: Sequence[str]) -> Channel:
+def promote(product: Product, version: str, channel: str, required: Sequence[Requirement]) -> Channel:
     check_requirements(product.with_later_evidence(product.existing(version)), channel, required)
     with holding(product.store, product.name, f"the promotion of {version}") as lease:
         product.existing(version)  # gc may have run meanwhile

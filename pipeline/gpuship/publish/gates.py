@@ -2,30 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuship.compat.vendors import vendor_of
+from gpuship.compat.vendors import is_known_toolkit, vendor_of
 from gpuship.errors import ReleaseError
 from gpuship.records.manifest import Manifest, ReleasedTarget
-from gpuship.records.smoke import Evidence, EvidenceKind, best_evidence
+from gpuship.records.settings import Requirement
+from gpuship.records.smoke import Evidence, EvidenceKind, best_evidence, strength
 
 
-def check_requirements(manifest: Manifest, channel: str | None, required: Sequence[str]) -> None:
+def check_requirements(manifest: Manifest, channel: str | None, required: Sequence[Requirement]) -> None:
     unmet = [f"\n  {target.id}: {line}" for target in manifest.targets for line in _unmet(target, required)]
     if unmet:
         asks = f"the channel {channel}, which requires {', '.join(required)}" if required else "release"
         raise ReleaseError(
             f"{manifest.name} {manifest.version} is not fit for {asks}:{''.join(unmet)}",
-            "Run `gpuship smoke` on such a machine, bring its evidence here, and publish again.",
+            "Add any missing test. Run `gpuship smoke` on such a machine, bring its evidence here, and publish again.",
         )
 
 
-def _unmet(target: ReleasedTarget, required: Sequence[str]) -> Iterator[str]:
+def _unmet(target: ReleasedTarget, required: Sequence[Requirement]) -> Iterator[str]:
     evidence = best_evidence(target.evidence)
     yield from (f"{each.test!r} failed" for each in evidence if each.failed)
     own_tests = [each for each in evidence if not each.automatic]
     machine = f"{target.os} on {target.arch}"
-    if "run" in required or "native" in required:
-        yield from _not_run(own_tests, machine, natively="native" in required)
-    if "gpu" in required:
+    if Requirement.RUN in required or Requirement.NATIVE in required:
+        yield from _not_run(own_tests, machine, natively=Requirement.NATIVE in required)
+    if Requirement.GPU in required:
         yield from _not_on_gpu(target, own_tests, machine)
 
 
@@ -37,15 +38,18 @@ def _not_run(evidence: Sequence[Evidence], machine: str, *, natively: bool) -> I
             continue
         if not each.was_run:
             yield f"{each.test!r} was not run ({each.reason}); it needs {machine}"
-        elif natively and each.kind == EvidenceKind.EMULATED and not each.room:
+        elif natively and each.is_main_run and strength(each.kind) < strength(EvidenceKind.NATIVE):
             yield f"{each.test!r} ran only under {each.runner}; it needs real {machine}"
 
 
 def _not_on_gpu(target: ReleasedTarget, evidence: Sequence[Evidence], machine: str) -> Iterator[str]:
+    if not is_known_toolkit(target.toolkit):
+        yield f"this gpuship does not know {target.toolkit}; a later one can judge it"
+        return
     vendor = vendor_of(target.toolkit)
     if vendor is None:
         return
-    gpu_tests = [each for each in evidence if each.needs_gpu and not each.room]
+    gpu_tests = [each for each in evidence if each.needs_gpu and each.is_main_run]
     if not gpu_tests:
         yield "it has no `gpu: true` test"
     missing = ", ".join(repr(each.test) for each in gpu_tests if each.kind != EvidenceKind.GPU)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gpuship.records.enums import StrEnum
 
@@ -103,6 +104,10 @@ class Evidence:
     remedy: str = ""  # for a failure
 
     @property
+    def is_main_run(self) -> bool:
+        return not self.room
+
+    @property
     def was_run(self) -> bool:
         return self.kind != EvidenceKind.NOT_RUN
 
@@ -145,8 +150,14 @@ def _by_test_and_room(evidence: Iterable[Evidence]) -> list[list[Evidence]]:
     return list(runs.values())
 
 
-def _weight(evidence: Evidence) -> tuple[bool, int, bool]:
+class _Weight(NamedTuple):
+    failed: bool
+    strength: int = 0
+    bare: bool = False
+
+
+def _weight(evidence: Evidence) -> _Weight:
     """Failures are all equal, so that none hides another. A pass in a bare room says more than one on the host."""
     if evidence.failed:
-        return True, 0, False
-    return False, strength(evidence.kind), evidence.bare
+        return _Weight(failed=True)
+    return _Weight(failed=False, strength=strength(evidence.kind), bare=evidence.bare)

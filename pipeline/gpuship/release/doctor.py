@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from gpuship.build.builder import check_buildable
-from gpuship.compat.systems import system_of
+from gpuship.compat.systems import SYSTEMS
 from gpuship.errors import GpushipError
 from gpuship.host.files import cache_home
 from gpuship.host.machine import host_os, this_machine
@@ -38,7 +38,7 @@ def machine_abilities() -> Iterator[Ability]:
     yield Ability("system", True, ", ".join([*system, f"{default_jobs()} jobs"]))
     yield Ability("toolchains", True, f"kept in {cache_home()}")
     yield from abilities.of_machine(here)
-    if not system_of(host_os()).has_authenticode:  # such a system has no signing tool of its own
+    if host_os() in SYSTEMS and not SYSTEMS[host_os()].has_authenticode:  # with no signing tool of its own
         path = shutil.which("osslsigncode")
         yield Ability("osslsigncode", path is not None, path or "to sign with a key: apt install osslsigncode")
     try:

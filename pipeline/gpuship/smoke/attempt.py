@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from gpuship.errors import from_os_error
 from gpuship.records.smoke import Evidence, EvidenceKind
 from gpuship.records.target import Target
 from gpuship.smoke.checks import Check
@@ -19,7 +20,7 @@ from gpuship.smoke.runners.containers import Container
 class Attempt:
     check: Check
     target: Target
-    not_run: Evidence  # names the test, the room and the packs
+    pending: Evidence  # the evidence so far: the test, the room and the packs, with no result
     way: Mode | Container
     device: Device | None = None
 
@@ -32,10 +33,10 @@ class Attempt:
 
     def make(self, runners: Runners) -> Evidence:
         try:
-            with machine_faults_as_not_run():
+            with _machine_faults_as_not_run():
                 return self._in_best_place(runners)
         except NotRunError as reason:
-            return replace(self.not_run, reason=str(reason))
+            return replace(self.pending, reason=str(reason))
 
     def _in_best_place(self, runners: Runners) -> Evidence:
         if isinstance(self.way, Container):
@@ -51,22 +52,22 @@ class Attempt:
 
     def _on(self, runner: Runner) -> Evidence:
         setting = runner.setting
-        evidence = replace(self.not_run, kind=self.kind, runner=setting.name, bare=setting.bare, notes=setting.notes)
+        evidence = replace(self.pending, kind=self.kind, runner=setting.name, bare=setting.bare, notes=setting.notes)
         evidence = replace(evidence, glibc=setting.glibc, cpu=setting.cpu)
         if self.device:
             evidence = replace(evidence, gpu=self.device.name, driver=self.device.driver_version)
         try:
-            speedup = self.check.run(runner, self.device, is_further_run=bool(self.not_run.room))
+            speedup = self.check.run(runner, self.device, is_further_run=not self.pending.is_main_run)
         except FailedError as failure:
             return replace(evidence, reason=failure.reason, remedy=failure.remedy)
         return replace(evidence, passed=True, speedup=round(speedup, 2) if speedup else None)
 
 
 @contextmanager
-def machine_faults_as_not_run() -> Iterator[None]:
+def _machine_faults_as_not_run() -> Iterator[None]:
     """A full disk, for one. What a program does wrong never arrives here as an OSError."""
     try:
         yield
     except OSError as error:
-        cause = error.strerror or str(error)
+        cause = from_os_error(error).message.rstrip(".")
         raise NotRunError(f"this machine could not set it up ({cause})") from error

@@ -43,7 +43,7 @@ def _compare_with_host(trial: Trial, failure: FailedError) -> None:
     with run_folder(trial.subject.contents.workspace) as folder:
         tree = trial.subject.contents.unpack(folder)
         missed = missed_files(failure.output, "".join(trace), tree, trial.runner.room_has)
-    failure.finding = "It fails in a bare room and passes on the host, so it needs something that users may lack."
+    failure.explanation = "It fails in a bare room and passes on the host, so it needs something that users may lack."
     if missed:
-        failure.finding += f" The room has no {', '.join(missed)}."
+        failure.explanation += f" The room has no {', '.join(missed)}."
     failure.remedy = _SHIP_IT

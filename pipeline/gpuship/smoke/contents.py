@@ -12,7 +12,6 @@ from pathlib import Path
 from gpuship.binaries.facts import Binary
 from gpuship.binaries.tree import Tree, folder_tree
 from gpuship.compat import libraries
-from gpuship.compat.tables import table
 from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack, Target
 from gpuship.work.packs import lay_out
@@ -63,7 +62,7 @@ def _used(file: Path, binary: Binary, target: Target) -> Iterator[str]:
         if is_machines or libraries.is_provided(name, target.supports.provides):
             yield name
     if not libraries.is_vendor(file.name):
-        yield from _named_in(file, binary, table("libraries")["linux"])
+        yield from _named_in(file, binary, libraries.usual_libraries(target.os))
 
 
 def _named_in(file: Path, binary: Binary, names: Sequence[str]) -> Iterator[str]:

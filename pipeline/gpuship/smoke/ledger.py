@@ -33,8 +33,8 @@ class Ledger:
         """What was gathered on these very packs, with the tests as they are now."""
         return list(self._latest().values())
 
-    def not_run(self, test: str, *, needs_gpu: bool = False) -> Evidence:
-        """What a test's evidence starts from."""
+    def pending(self, test: str, *, needs_gpu: bool = False) -> Evidence:
+        """A test's evidence before anything has run."""
         return Evidence(test, EvidenceKind.NOT_RUN, False, self._packs, needs_gpu, test_digest=self._test_digests[test])
 
     def of(self, test: str, room: str) -> list[Evidence]:

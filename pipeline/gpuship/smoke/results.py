@@ -18,13 +18,13 @@ class FailedError(Exception):
         self.problem = problem
         self.output = output
         self.remedy = remedy or self.REMEDY
-        self.finding = ""  # what further runs have shown about its cause
+        self.explanation = ""  # what further runs have shown about its cause
 
     @property
     def reason(self) -> str:
-        """The problem, the end of the output, and the finding."""
+        """The problem, the end of the output, and the explanation."""
         shown = self.output.strip().splitlines()[-_SHOWN_LINES:]
-        lines = [self.problem, *(f"  {line[:_SHOWN_WIDTH]}" for line in shown), self.finding]
+        lines = [self.problem, *(f"  {line[:_SHOWN_WIDTH]}" for line in shown), self.explanation]
         return "\n".join(filter(None, lines))
 
 

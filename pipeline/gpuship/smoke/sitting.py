@@ -30,6 +30,7 @@ from gpuship.work.process import Result
 PYTHON = "{python}"
 _PROGRAMS_FAULT = (errno.ENOENT, errno.ENOEXEC, errno.EACCES, errno.ENOTDIR)
 _SHELL_COULD_NOT_START = (126, 127)
+_LOADER_STATUSES = (1, 53, 127)  # glibc has the first and the last, and Wine the second
 _LEAST_FREE_BYTES = 1 << 20
 
 
@@ -70,7 +71,10 @@ class Sitting:
     def _judge(self, test: SmokeTest, result: Result) -> None:
         if result.timed_out:
             raise TimedOutError(f"did not finish in {test.timeout:g} s", result.output)
-        if crash := self.runner.crash(result):
+        # A program may quote the loader, and then end with the very status that the test asks for.
+        ends_by_itself = result.status == test.exit and result.status not in _LOADER_STATUSES
+        crash = self.runner.crash(result)
+        if crash and not (ends_by_itself and isinstance(crash, NotStartedError)):
             raise crash
         if problem := judging.fault(test, result):
             raise _kind_of_failure(result.status)(problem, result.output)
@@ -110,6 +114,8 @@ class Sitting:
         cwd = self.folder / "work"
         if test.cwd:
             cwd = root / fill(test.cwd, {name: str(path) for name, path in folders.items()})
+            if root == self.unpacked and not cwd.is_dir():
+                raise FailedError(f"has the `cwd` {test.cwd}, which is not a folder of the packs or the data")
         return Launch(
             command=[self._program(command[0]), *(fill(word, values) for word in command[1:])],
             cwd=cwd,

@@ -20,6 +20,7 @@ from gpuship.smoke.results import NotRunError
 from gpuship.smoke.room.layout import why_no_room
 from gpuship.smoke.runners.choice import Mode, Runners, has_older_cpu, mode_for, runs_in_containers
 from gpuship.smoke.runners.containers import Container
+from gpuship.version import __version__
 
 _LIBRARY_ROOM = "library check"
 _STANDS = "It passed elsewhere, but a failure stands until it passes where it failed, or dist/evidence/{} is deleted."
@@ -38,7 +39,7 @@ class Tester:
             packed = Packed(target, packs, self._plan.workspace, cleanup)
             loads = [LibraryCheck(library, packed, self._plan.allow) for library in packed.libraries()]
             digests = {test.name: data.digest_of(test, target.supports) for test in planned.tests}
-            digests |= {load.name: codec.digest([target.supports, self._plan.allow]) for load in loads}
+            digests |= {load.name: codec.digest([__version__, target.supports, self._plan.allow]) for load in loads}
             ledger = Ledger(self._plan.workspace, target.id, pack_digests(packs), digests)
             for test in planned.tests:
                 if test.needs_gpu == on_gpu:
@@ -57,14 +58,14 @@ class Tester:
             for test in planned.tests:
                 if test.without:
                     continue
-                not_run = Evidence(
+                pending = Evidence(
                     test.name, EvidenceKind.NOT_RUN, False, pack_digests(packs), test.needs_gpu, image.image
                 )
                 try:
-                    attempt = self._prepare(TestCheck(test, packed, data), planned.target, not_run, image)
+                    attempt = self._prepare(TestCheck(test, packed, data), planned.target, pending, image)
                     gathered.append(attempt.make(self._runners))
                 except NotRunError as reason:
-                    gathered.append(replace(not_run, reason=str(reason)))
+                    gathered.append(replace(pending, reason=str(reason)))
         return tuple(gathered)
 
     def mode(self, target: Target, way: Mode | None = None) -> Mode:
@@ -84,7 +85,7 @@ class Tester:
     def _test(self, check: TestCheck, ledger: Ledger) -> None:
         test = check.test
         target = check.packed.target
-        main = ledger.not_run(test.name, needs_gpu=test.needs_gpu)
+        main = ledger.pending(test.name, needs_gpu=test.needs_gpu)
         self._settle(check, target, main, None, ledger)
         if test.gpu == GpuUse.ANY:
             self._on_older_cpu(check, target, main, ledger)
@@ -93,7 +94,7 @@ class Tester:
 
     def _load(self, loads: Sequence[LibraryCheck], target: Target, ledger: Ledger) -> None:
         for load in loads:
-            main = replace(ledger.not_run(load.name), room=_LIBRARY_ROOM, automatic=True)
+            main = replace(ledger.pending(load.name), room=_LIBRARY_ROOM, automatic=True)
             self._settle(load, target, main, None, ledger)
             self._on_older_cpu(load, target, main, ledger)
 
@@ -105,31 +106,31 @@ class Tester:
             self._settle(check, target, further, Mode.OLDER_CPU, ledger)
 
     def _settle(
-        self, check: Check, target: Target, not_run: Evidence, way: Mode | Container | None, ledger: Ledger
+        self, check: Check, target: Target, pending: Evidence, way: Mode | Container | None, ledger: Ledger
     ) -> None:
         try:
-            attempt = self._prepare(check, target, not_run, way)
+            attempt = self._prepare(check, target, pending, way)
         except NotRunError as reason:
-            ledger.record(replace(not_run, reason=str(reason)))
+            ledger.record(replace(pending, reason=str(reason)))
             return
         if _has_passed(attempt, ledger):
             return
-        subject = f"{target.id}: {not_run.test}"
-        if not_run.room:
-            subject += f" ({not_run.room})"
-        with events.step(events.Stage.SMOKE, subject, ledger.why_again(not_run.test, not_run.room)) as ending:
+        subject = f"{target.id}: {pending.test}"
+        if not pending.is_main_run:
+            subject += f" ({pending.room})"
+        with events.step(events.Stage.SMOKE, subject, ledger.why_again(pending.test, pending.room)) as ending:
             evidence = attempt.make(self._runners)
             ending.ok = evidence.passed if evidence.was_run else None
         ledger.record(evidence)
 
-    def _prepare(self, check: Check, target: Target, not_run: Evidence, way: Mode | Container | None) -> Attempt:
+    def _prepare(self, check: Check, target: Target, pending: Evidence, way: Mode | Container | None) -> Attempt:
         """Without a `way`, the target's own. Raises NotRunError where it is plain at once that nothing can run."""
         if not isinstance(way, Container):
             way = self.mode(target, way)
         elif (machine.host_os(), machine.host_arch()) != (target.os, target.arch):
             raise NotRunError(f"containers here are not {target.os} on {target.arch}")
-        device = self.device_for(target, way) if not_run.needs_gpu else None
-        return Attempt(check, target, not_run, way, device)
+        device = self.device_for(target, way) if pending.needs_gpu else None
+        return Attempt(check, target, pending, way, device)
 
 
 def _images_for(test: SmokeTest, target: Target) -> Sequence[str]:
@@ -140,7 +141,7 @@ def _images_for(test: SmokeTest, target: Target) -> Sequence[str]:
 
 def _has_passed(attempt: Attempt, ledger: Ledger) -> bool:
     """Whether a run here could tell nothing new."""
-    known = ledger.of(attempt.not_run.test, attempt.not_run.room)
+    known = ledger.of(attempt.pending.test, attempt.pending.room)
     if any(each.failed and ledger.is_own(each) for each in known):
         return False
     return any(each.passed and _is_as_good(each, attempt) for each in known)

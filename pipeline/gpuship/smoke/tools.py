@@ -67,8 +67,8 @@ class Tools:
             try:
                 return fetch()
             except GpushipError as error:
-                cause = error.message.strip().splitlines()[-1].strip(" .")
+                cause = " ".join(error.message.split()).rstrip(".")
                 self._failures[what] = NotRunError(f"{what} could not be fetched ({cause})")
             except OSError as error:
-                self._failures[what] = NotRunError(f"{what} could not be fetched ({error.strerror or error})")
+                self._failures[what] = NotRunError(f"{what} could not be fetched ({error})")
         raise self._failures[what]

@@ -17,6 +17,21 @@ _PROVE_IT = "Make it fail without a GPU: a strict flag, an `expect` that only a 
 
 
 @dataclass(frozen=True)
+class _CpuTwin:
+    """The run of a test's `compare` command, which its other runs are held against."""
+
+    compare: Compare
+    result: Result
+
+    def speedup_of(self, other: Result) -> float | None:
+        return judging.speedup(self.compare, other, self.result)
+
+    def fault_of(self, other: Result) -> str | None:
+        disagreement = judging.disagreement(self.compare, other, self.result)
+        return disagreement or judging.slowness(self.compare, self.speedup_of(other))
+
+
+@dataclass(frozen=True)
 class Trial:
     subject: Subject
     runner: Runner
@@ -41,15 +56,14 @@ class Trial:
         # The control comes first. After the real run it could fail on what that left on the host, and so seem a proof.
         control = self._control_run()
         result = self._gpu_run(device)
-        compare = self._compare_for(device)
-        cpu = self._cpu_run(compare) if compare else None
-        if compare and cpu and (problem := _against_cpu(compare, result, cpu)):
+        twin = self._cpu_twin(device)
+        if twin and (problem := twin.fault_of(result)):
             raise FailedError(problem, result.output)
         if isinstance(control, NotStartedError):
             raise NotRunError(f"with the GPU hidden it could not start, which proves nothing: it {control.problem}")
-        if isinstance(control, Result) and not (compare and cpu and _against_cpu(compare, control, cpu)):
+        if _passes(control, twin):
             self._refuse_as_no_proof(device)
-        return judging.speedup(compare, result, cpu) if compare and cpu else None
+        return twin.speedup_of(result) if twin else None
 
     def _control_run(self) -> Result | FailedError:
         try:
@@ -67,13 +81,17 @@ class Trial:
             self._refuse_borrowed_libraries("".join(trace or ()), self.runner.tree(sitting.unpacked))
         return result
 
-    def _cpu_run(self, compare: Compare) -> Result:
+    def _cpu_twin(self, device: gpus.Device) -> _CpuTwin | None:
+        compare = self._compare_for(device)
+        if compare is None:
+            return None
         test = self.subject.test
         try:
             with fresh_sitting(self.subject, self.runner) as sitting:
-                return sitting.run(SmokeTest(test.name, compare.run, timeout=test.timeout), self._hidden)
+                result = sitting.run(SmokeTest(test.name, compare.run, timeout=test.timeout), self._hidden)
         except FailedError as failure:
             raise FailedError(f"has a CPU command that {failure.problem}", failure.output) from failure
+        return _CpuTwin(compare, result)
 
     def _compare_for(self, device: gpus.Device) -> Compare | None:
         compare = self.subject.test.compare
@@ -106,6 +124,7 @@ class Trial:
                 raise FailedError(f"ran on this machine's own {path}, which is not in the packs")
 
 
-def _against_cpu(compare: Compare, result: Result, cpu: Result) -> str | None:
-    disagreement = judging.disagreement(compare, result, cpu)
-    return disagreement or judging.slowness(compare, judging.speedup(compare, result, cpu))
+def _passes(control: Result | FailedError, twin: _CpuTwin | None) -> bool:
+    if isinstance(control, FailedError):
+        return False
+    return twin is None or twin.fault_of(control) is None

@@ -31,6 +31,12 @@ class NotLinuxContainersError(DockerUnusableError):
         )
 
 
+class ConnectionFailedError(DockerUnusableError):
+    def __init__(self, cause: Exception) -> None:
+        self.reason = f"Docker cannot be used ({cause})"
+        super().__init__(f"{self.reason}.", "Check that this user may use it, and the DOCKER_ variables.")
+
+
 def connect() -> Client:
     import docker
 
@@ -38,7 +44,18 @@ def connect() -> Client:
         client = docker.from_env(timeout=_TIMEOUT_SECONDS)
         container_os = client.info()["OSType"]
     except (docker.errors.DockerException, OSError) as error:
-        raise NoDaemonError from error
+        if _is_unanswered(error):
+            raise NoDaemonError from error
+        raise ConnectionFailedError(error) from error
     if container_os != "linux":
         raise NotLinuxContainersError
     return client
+
+
+def _is_unanswered(error: BaseException | None) -> bool:
+    """The client wraps the system's own error several times over."""
+    while error:
+        if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+            return True
+        error = error.__context__
+    return False

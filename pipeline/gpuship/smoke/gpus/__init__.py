@@ -9,10 +9,12 @@ from gpuship.smoke.gpus.vulkan import VulkanProbe
 
 __all__ = ["Device", "GpuFinder", "hiding"]
 
+PROBES: dict[Vendor, type[Probe]] = {Vendor.NVIDIA: NvidiaProbe, Vendor.VULKAN: VulkanProbe}
+
 
 class GpuFinder:
     def __init__(self) -> None:
-        self._probes: dict[Vendor, Probe] = {Vendor.NVIDIA: NvidiaProbe(), Vendor.VULKAN: VulkanProbe()}
+        self._probes = {vendor: probe() for vendor, probe in PROBES.items()}
 
     def device(self, target: Target) -> Device:
         """Goes by the promise and not by the files, so that files which break it fail rather than go untested."""

@@ -4,11 +4,12 @@ import os
 import posixpath
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpuship.binaries.tree import Tree
+from gpuship.compat import libraries
 from gpuship.compat.systems import system_of
 from gpuship.host.files import fresh_folder
 from gpuship.records.audit import Waiver
@@ -32,12 +33,29 @@ _FOR_A_NEWER_CPU = re.compile(
 _UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)")
 _OF_AN_INTERPRETER = re.compile(r"_?Py.*|napi_.*|node_.*|lua_.*|rb_.*")
 _NO_STATIC_TLS = "cannot allocate memory in static TLS block"
-# NVIDIA's runtime opens the driver itself, and starts with one of these.
-_OPENED_DRIVERS = {".so": "libcuda.so.1", ".dll": "nvcuda.dll"}
-_FIRST_CALLS = ("cuDriverGetVersion", "cuGetProcAddress", "cuGetProcAddress_v2", "cuInit")
 _TIMEOUT_SECONDS = 120
 _REMEDY = f"Mend it, or do not ship it. If it is never loaded by itself, waive `{FINDING}` for it in `allow`."
-_TLS_REMEDY = "Compile it without -ftls-model=initial-exec, or link the program to it."
+
+
+class _StaticTlsError(FailedError):
+    REMEDY = "Compile it without -ftls-model=initial-exec, or link the program to it."
+
+
+class _UndefinedSymbolError(FailedError):
+    REMEDY = _REMEDY
+    symbol: str
+
+
+def _refused(said: str, output: str) -> FailedError:
+    """The loader gives its cause only as text."""
+    problem = f"was refused: {said}"
+    if _NO_STATIC_TLS in said:
+        return _StaticTlsError(problem, output)
+    if undefined := _UNDEFINED.search(said):
+        error = _UndefinedSymbolError(problem, output)
+        error.symbol = undefined[1]
+        return error
+    return FailedError(problem, output, _REMEDY)
 
 
 @dataclass(frozen=True)
@@ -48,7 +66,7 @@ class Loading:
     tree: Tree
     unpacked: Path  # in a run's folder
     runner: Runner
-    binding: str = "now"
+    is_lazy: bool = False  # whether functions are bound only when called
     answer: Answer = Answer.ERROR
     at_start: bool = False
 
@@ -65,10 +83,10 @@ class Loading:
 
     def _as_a_program_might(self, failure: FailedError) -> "Loading | None":
         """A program can link a library rather than open it, and can supply some of its symbols."""
-        if _NO_STATIC_TLS in failure.problem and not (self.library.is_plugin or self.at_start):
+        if isinstance(failure, _StaticTlsError) and not (self.library.is_plugin or self.at_start):
             return replace(self, at_start=True)
-        if self._left_to_program(failure) and self.binding == "now":
-            return replace(self, binding="lazy")
+        if self._left_to_program(failure) and not self.is_lazy:
+            return replace(self, is_lazy=True)
         return None
 
     def _rule_out_other_causes(self, failure: FailedError) -> None:
@@ -88,10 +106,9 @@ class Loading:
             raise NotRunError(f"{path} calls the GPU's driver while it loads, and does not load without a GPU")
 
     def _left_to_program(self, failure: FailedError) -> str | None:
-        found = _UNDEFINED.search(failure.problem)
-        if found is None:
+        if not isinstance(failure, _UndefinedSymbolError):
             return None
-        symbol = found[1]
+        symbol = failure.symbol
         is_shipped = any(symbol in binary.exports for binary in self.tree.binaries.values())
         has_known_program = self.library.is_linked or self.library.is_plugin
         if is_shipped or _OF_AN_INTERPRETER.fullmatch(symbol) or not has_known_program:
@@ -114,8 +131,7 @@ class Loading:
             raise NotRunError(f"the Python that loads libraries did not start ({before.strip()[-200:]})")
         output, _, refusal = output.partition(opener.REFUSED)
         if refusal:
-            remedy = _TLS_REMEDY if _NO_STATIC_TLS in refusal else _REMEDY
-            return FailedError(f"was refused: {refusal.strip()}", output, remedy)
+            return _refused(refusal.strip(), output)
         crash = self.runner.crash(replace(result, output=output))
         if isinstance(crash, IllegalInstructionError):
             return crash
@@ -134,15 +150,19 @@ class Loading:
         if self.at_start:
             env |= self.runner.preloading(posixpath.basename(self.library.path))
         library = self.runner.path(self.unpacked / self.library.path)
-        command = [self.runner.python(), "-I", "-S", "-X", "utf8", self.runner.path(script), self.binding, library]
+        binding = "lazy" if self.is_lazy else "now"
+        command = [self.runner.python(), "-I", "-S", "-X", "utf8", self.runner.path(script), binding, library]
         return Launch([*command, *folders], folder / "work", env, _TIMEOUT_SECONDS, folder)
 
     def _write_stand_ins(self, folder: Path) -> Path:
-        drivers: Mapping[str, Sequence[str]] = self.library.drivers
+        drivers = dict(self.library.drivers)
         if self.answer is Answer.STOP:
-            opened = _OPENED_DRIVERS[system_of(self.target.os).library_suffix]
-            drivers = {**drivers, opened: sorted({*_FIRST_CALLS, *drivers.get(opened, ())})}
+            # A vendor's runtime opens the driver itself, where the library links none.
+            for name, first_calls in libraries.opened_drivers(self.target.os).items():
+                drivers[name] = (*first_calls, *drivers.get(name, ()))
         stand_ins = fresh_folder(folder / "driver")
         for name, functions in drivers.items():
-            (stand_ins / name).write_bytes(stand_in(self.target.os, self.target.arch, name, functions, self.answer))
+            (stand_ins / name).write_bytes(
+                stand_in(self.target.os, self.target.arch, name, sorted(set(functions)), self.answer)
+            )
         return stand_ins

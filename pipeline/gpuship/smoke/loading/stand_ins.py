@@ -32,13 +32,16 @@ _WINDOWS_FUNCTIONS = {Answer.ERROR: "kernel32.GetCurrentProcessId", Answer.STOP:
 
 
 def stand_in(os: str, arch: str, name: str, functions: Sequence[str], answer: Answer) -> bytes:
-    if os == Os.WINDOWS:
-        return forwarding_dll(name, dict.fromkeys(functions, _WINDOWS_FUNCTIONS[answer]))
-    return _shared_object(Arch(arch), name, functions, _CODE[Arch(arch), answer])
+    return WRITERS[Os(os)](Arch(arch), name, functions, answer)
 
 
-def _shared_object(arch: Arch, soname: str, functions: Sequence[str], code: bytes) -> bytes:
+def _dll(arch: Arch, name: str, functions: Sequence[str], answer: Answer) -> bytes:
+    return forwarding_dll(name, dict.fromkeys(functions, _WINDOWS_FUNCTIONS[answer]))
+
+
+def _shared_object(arch: Arch, soname: str, functions: Sequence[str], answer: Answer) -> bytes:
     """One segment that holds the headers, the code, and the tables that lead every function's name to that code."""
+    code = _CODE[arch, answer]
     code_at = 256
     strings = b"\0" + soname.encode() + b"\0"
     symbols = bytes(24)
@@ -102,3 +105,6 @@ def _export_table(dll: str, forwarders: Mapping[str, str]) -> bytes:
 
 def _rounded_up(size: int, step: int) -> int:
     return (size + step - 1) // step * step
+
+
+WRITERS = {Os.LINUX: _shared_object, Os.WINDOWS: _dll}

@@ -1,7 +1,6 @@
 """Which libraries to load so that each is loaded once, and what each of those needs."""
 
 import posixpath
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,11 +10,8 @@ from gpuship.binaries.loader import Loader
 from gpuship.binaries.loads import Load
 from gpuship.binaries.tree import Tree
 from gpuship.compat import libraries
-from gpuship.compat.tables import table
 from gpuship.records.target import Target
 from gpuship.smoke.room import glibc
-
-_DRIVER_FUNCTION = re.compile(r"(cu|nvml|vk|Nv)[A-Z].*|cuvid.*")
 
 
 @dataclass(frozen=True)
@@ -62,8 +58,9 @@ def _closure(tree: Tree, loader: Loader, path: str) -> _Closure:
     """A program's own search path may serve its plugins, so a library anywhere in the release counts."""
     found = {edge.name: edge.found for edge in loader.load(path).edges}
     closure = _Closure([path], [])
-    for file in closure.files:
-        binary = tree.binaries[file]
+    pending = [path]
+    while pending:
+        binary = tree.binaries[pending.pop(0)]
         for name in binary.needed:
             candidates = [found.get(name), *map(tree.resolve, loader.anywhere(name, binary))]
             shipped = next((each for each in candidates if each in tree.binaries), None)
@@ -71,6 +68,7 @@ def _closure(tree: Tree, loader: Loader, path: str) -> _Closure:
                 closure.outside.append(name)
             elif shipped not in closure.files:
                 closure.files.append(shipped)
+                pending.append(shipped)
     return closure
 
 
@@ -95,7 +93,7 @@ def _functions_from(driver: str, binaries: Sequence[Binary]) -> tuple[str, ...]:
     """An ELF file does not say which library a function is from, so there its name has to tell."""
     functions = set()
     for symbol in (symbol for binary in binaries for symbol in binary.imports):
-        is_by_name = symbol.library is None and _DRIVER_FUNCTION.fullmatch(symbol.name)
+        is_by_name = symbol.library is None and libraries.is_driver_function(symbol.name)
         if is_by_name or (symbol.library or "").lower() == driver.lower():
             functions.add(symbol.name)
     return tuple(sorted(functions))
@@ -103,5 +101,5 @@ def _functions_from(driver: str, binaries: Sequence[Binary]) -> tuple[str, ...]:
 
 def _is_machines_own(name: str, target: Target) -> bool:
     """Only those that some machines lack."""
-    is_desktop = name in table("libraries")["linux"] and name not in glibc.LIBRARY_NAMES
+    is_desktop = name in libraries.usual_libraries(target.os) and name not in glibc.LIBRARY_NAMES
     return is_desktop or libraries.is_provided(name, target.supports.provides) or libraries.is_python(name)

@@ -182,11 +182,11 @@ def _write(path: str, text: str) -> None:
 
 
 _STEPS: dict[str, Callable[[str, str], None]] = {
-    "read": _bind_read_only,
-    "write": _bind,
+    "show": _bind_read_only,
+    "share": _bind,
     "mount": _new_file_system,
     "link": lambda path, target: os.symlink(target, path),
-    "text": _write,
+    "write": _write,
 }
 
 if __name__ == "__main__":

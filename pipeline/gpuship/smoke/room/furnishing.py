@@ -106,7 +106,7 @@ def fetch_python(target: Target, tools: Tools) -> Path:
 
 def _version_to_fetch(promised: str | None, lent: Mapping[str, Path]) -> str:
     if promised is None:
-        raise NotRunError("`toolchains: system` fetches no glibc or Python")
+        raise NotRunError("no glibc is promised")
     version = glibc.fetchable_version(promised)
     if version is None:
         raise NotRunError(f"glibc {promised} is not to be had")

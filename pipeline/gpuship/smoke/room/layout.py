@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from pathlib import Path
 from subprocess import Popen
 from typing import IO
@@ -28,6 +29,16 @@ class NoRoomError(NotRunError):
     """No room can be made here, for the reason given."""
 
 
+class Step(Enum):
+    """How `enter.py` puts a thing into the room."""
+
+    SHOW = "show"
+    SHARE = "share"
+    MOUNT = "mount"
+    LINK = "link"
+    WRITE = "write"
+
+
 @dataclass(frozen=True)
 class Emulator:
     """Every program of the room whose ELF header matches is run by `program`, on the model `cpu`."""
@@ -40,9 +51,9 @@ class Emulator:
 
 @dataclass
 class Layout:
-    """By path in the room: what kind of thing is there, and its source. `enter.py` has a step for each kind."""
+    """By path in the room: the step that puts a thing there, and that thing's source."""
 
-    entries: dict[str, tuple[str, str]] = field(default_factory=dict)
+    entries: dict[str, tuple[Step, str]] = field(default_factory=dict)
     emulator: Emulator | None = None
 
     def copy(self) -> "Layout":
@@ -51,24 +62,24 @@ class Layout:
     def show(self, source: Path | str, path: Path | str | None = None) -> None:
         """Read-only, by default at its own path, and only if the host has it."""
         if Path(source).exists():
-            self.entries[str(path or source)] = "read", os.path.realpath(source)
+            self.entries[str(path or source)] = Step.SHOW, os.path.realpath(source)
 
     def share(self, source: Path | str, path: Path | str | None = None) -> None:
         if Path(source).exists():
-            self.entries[str(path or source)] = "write", os.path.realpath(source)
+            self.entries[str(path or source)] = Step.SHARE, os.path.realpath(source)
 
     def mount(self, path: Path | str, file_system: str = "tmpfs") -> None:
-        self.entries[str(path)] = "mount", file_system
+        self.entries[str(path)] = Step.MOUNT, file_system
 
     def link(self, path: str, target: str) -> None:
-        self.entries[path] = "link", target
+        self.entries[path] = Step.LINK, target
 
     def write(self, path: str, text: str) -> None:
-        self.entries[path] = "text", text
+        self.entries[path] = Step.WRITE, text
 
     def covers(self, path: Path) -> bool:
         """Whether a path of the host is, or lies in, something that the room has at that same path."""
-        shown = {name for name, (kind, _) in self.entries.items() if kind in ("read", "write")}
+        shown = {name for name, (kind, _) in self.entries.items() if kind in (Step.SHOW, Step.SHARE)}
         return str(path) in self.entries or any(str(parent) in shown for parent in path.parents)
 
 
@@ -155,7 +166,7 @@ def _described(room: "Layout | Popen[bytes]") -> dict[str, object]:
     if not isinstance(room, Layout):
         return {"join": room.pid}
     # In this order, a folder comes before what is put inside it.
-    steps = [[kind, path, source] for path, (kind, source) in sorted(room.entries.items())]
+    steps = [[kind.value, path, source] for path, (kind, source) in sorted(room.entries.items())]
     rule = None
     if emulator := room.emulator:
         rule = ["/.emulator", _escaped(emulator.header), _escaped(emulator.mask), emulator.program, emulator.cpu]

@@ -13,7 +13,6 @@ from typing import IO
 from gpuship.compat import libraries
 from gpuship.compat.systems import system_of
 from gpuship.host import environment, machine
-from gpuship.records.smoke import EvidenceKind
 from gpuship.smoke.results import FailedError, IllegalInstructionError, NotStartedError
 from gpuship.work import process
 
@@ -41,7 +40,6 @@ class Setting:
     """What evidence says of the machine that a runner stands for."""
 
     name: str
-    kind: EvidenceKind = EvidenceKind.NATIVE
     bare: bool = False
     glibc: str | None = None
     cpu: str | None = None

@@ -11,7 +11,6 @@ from gpuship.compat.libraries import is_glibc
 from gpuship.errors import GpushipError
 from gpuship.host.machine import host_arch
 from gpuship.records.machine import Arch
-from gpuship.records.smoke import EvidenceKind
 from gpuship.records.target import Target
 from gpuship.smoke.results import FailedError, IllegalInstructionError, NotRunError, TimedOutError
 from gpuship.smoke.room import borrowing, glibc, layout, libraries
@@ -36,6 +35,7 @@ _IN_ROOM = "/.qemu"
 _ILLEGAL_INSTRUCTION = "uncaught target signal 4 "
 _OWN_FAULTS = ("QEMU internal SIG", "qemu: unhandled CPU exception", "Unable to reserve", "Bail out! ERROR:")
 _CANNOT_EXECUTE = " = -1 errno=8 "  # how QEMU traces a program that the kernel would not start
+_EXECUTABLE, _OR_SHARED = b"\2\0", b"\xfe\xff"  # an ELF type, and the mask under which type 3 matches it too
 _NOT_HELD = "with children not held to the promised CPU, which takes a bare room and Linux 6.7"
 
 
@@ -159,8 +159,10 @@ class QemuInRoom(Qemu):
 
     def _emulating_everything(self) -> BareRoom:
         """All the programs of the architecture, but for the room's own, which carry a mark."""
-        header = libraries.ELF_MAGIC.ljust(16, b"\0") + b"\2\0" + libraries.ELF_MACHINES[self.arch]
-        mask = (b"\xff" * 5).ljust(borrowing.MARK_AT, b"\0") + b"\xff" + b"\xfe\xff" + b"\xff\xff"
+        identity = libraries.ELF_MAGIC.ljust(borrowing.MARK_AT + 1, b"\0")
+        identity_mask = (b"\xff" * len(libraries.ELF_MAGIC)).ljust(borrowing.MARK_AT, b"\0") + b"\xff"
+        header = identity + _EXECUTABLE + libraries.ELF_MACHINES[self.arch]
+        mask = identity_mask + _OR_SHARED + b"\xff\xff"
         furnished = self.place.furnished
         emulating = replace(furnished.layout, emulator=Emulator(header, mask, self.options[0], self.model))
         return replace(self.place, furnished=replace(furnished, layout=emulating))
@@ -231,4 +233,4 @@ def _model_for(target: Target) -> str:
 
 def _emulated(setting: Setting, target: Target, *, holds_children: bool) -> Setting:
     notes = setting.notes if holds_children else (*setting.notes, _NOT_HELD)
-    return replace(setting, name="QEMU", kind=EvidenceKind.EMULATED, cpu=target.supports.cpu, notes=notes)
+    return replace(setting, name="QEMU", cpu=target.supports.cpu, notes=notes)

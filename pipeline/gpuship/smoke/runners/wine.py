@@ -16,7 +16,6 @@ from gpuship.compat import libraries
 from gpuship.compat.systems import port_of
 from gpuship.host.files import cache_home
 from gpuship.records.machine import Arch, Os
-from gpuship.records.smoke import EvidenceKind
 from gpuship.smoke.results import FailedError, NotRunError, NotStartedError
 from gpuship.smoke.room import layout
 from gpuship.smoke.room.layout import HOME, Layout
@@ -145,9 +144,9 @@ class Wine(Runner):
 
     def crash(self, result: process.Result) -> FailedError | None:
         if result.status and any(text in result.output for text in _LOADER_ERRORS):
-            return NotStartedError("crashed or did not start", result.output)
+            return NotStartedError("did not start", result.output)
         if result.status and any(text in result.output for text in _CRASHES):
-            return FailedError("crashed or did not start", result.output)
+            return FailedError("crashed", result.output)
         return super().crash(result)
 
     def rule_out_own_fault(self, failure: FailedError, retry: Retry) -> None:
@@ -170,4 +169,4 @@ class Wine(Runner):
 
 
 def under_wine(setting: Setting, *, bare: bool) -> Setting:
-    return replace(setting, name="Wine", kind=EvidenceKind.EMULATED, bare=bare, glibc=None)
+    return replace(setting, name="Wine", bare=bare, glibc=None)
