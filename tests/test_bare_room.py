@@ -56,7 +56,9 @@ int main(void) {
 
 
 def opens(library):
-    return f'#include <dlfcn.h>\nint main(void) {{ return !dlopen("{library}", RTLD_NOW); }}', "-ldl"
+    says_why = "puts(dlerror());" * ("lzma" in library)
+    body = f'if (dlopen("{library}", RTLD_NOW)) return 0; {says_why} return 1;'
+    return f"#include <dlfcn.h>\n#include <stdio.h>\nint main(void) {{ {body} }}", "-ldl"
 
 
 def assert_explained(said, missed):
@@ -82,7 +84,7 @@ def test_data_that_is_found_on_the_builder_stops_the_release(tmp_path, place, ma
 @pytest.mark.parametrize("toolchains", ["fetch", "system"])
 @pytest.mark.parametrize("library", ["libselinux.so.1", "liblzma.so.5"])
 def test_a_library_of_the_builder_is_out_of_reach_unless_promised(tmp_path, toolchains, library):
-    """The room's own utilities use the first."""
+    """The room's own utilities use the first. The program says why the second did not open."""
     project = prebuilt(tmp_path, {"bin/app": opens(library)}, [STARTS], f"{HEAD}toolchains: {toolchains}\n")
     compilers = tmp_path / "dist/compilers"
     compilers.mkdir(parents=True)
@@ -107,10 +109,12 @@ def test_the_room_has_nothing_of_the_builder(tmp_path):
     absent = {"checkout": tmp_path, "toolchains": cache_home(), "python": sys.executable, "perl": "/usr/bin/perl"}
     tests = {name: (f"! test -e '{path}'", {}) for name, path in absent.items()}
     tests["program"] = ("getopt -o a -- -a", {})
+    tests["argument"] = ('test -e "$1"', {"run": ["bin/argument", f"{tmp_path}/main.c"]})
     tests["writes"] = ("! touch /usr/lib/x /etc/x /x", {})
     tests["user"] = (f"test $(id -u) = {os.getuid()}", {})
     found = outcomes(scripted(tmp_path, HEAD + SH, tests).json("smoke", status=1))
     assert "The room has no /usr/bin/getopt." in found.pop("program")
+    assert f"The room has no {tmp_path}/main.c." in found.pop("argument")
     assert set(found.values()) == {"native"}
 
 

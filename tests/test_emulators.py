@@ -9,7 +9,7 @@ import pytest
 from gpuship.cli.program import run as run_here
 from gpuship.smoke.room import layout
 from kit.project import CONFIG, HEAD, Project, evidence_of
-from kit.scripted import SH, outcomes, prebuilt, scripted
+from kit.scripted import SH, assert_outcomes, outcomes, prebuilt, scripted
 from kit.servers import serving_folder
 from kit.tools import import_library, path_with, qemu, script
 
@@ -83,6 +83,20 @@ def test_on_an_older_kernel_children_leave_the_emulator(tmp_path, room, monkeypa
         assert evidence["bare"] and "children not held to the promised CPU" in evidence["notes"][0]
     elif not Path("/proc/sys/fs/binfmt_misc/qemu-aarch64").exists():
         assert evidence["kind"] == "not-run" and "starts other aarch64 programs" in evidence["reason"]
+
+
+def test_a_run_that_only_qemu_can_make_gets_more_time_and_can_still_hang(tmp_path):
+    code = "#include <stdlib.h>\n#include <unistd.h>\nint main(int count, char** words) { sleep(atoi(words[1])); }"
+    tests = [{"name": name, "run": ["bin/app", wait], "timeout": 0.4} for name, wait in (("slow", 1), ("hung", 99))]
+    found = outcomes(prebuilt(tmp_path, {"bin/app": (code,)}, tests, ARM, arch="aarch64").json("smoke", status=1))
+    assert found == {"slow": "emulated", "hung": "did not finish in 8 s"}
+
+
+def test_a_failed_assertion_on_windows_is_a_crash(tmp_path, wine):
+    code = "#include <assert.h>\nint main(int count, char** words) { assert(count == 1); return 3; }"
+    tests = [{"name": f"words{n}", "run": ["bin/app", *["x"] * n], "exit": "nonzero"} for n in (0, 1)]
+    project = prebuilt(tmp_path, {"bin/app.exe": (code,)}, tests, "name: app\nmatrix: {os: windows}\n")
+    assert_outcomes(outcomes(project.json("smoke", status=1)), {"words0": "emulated", "words1": "aborted"})
 
 
 def test_what_qemu_cannot_emulate_is_not_the_programs_fault(tmp_path):

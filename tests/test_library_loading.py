@@ -113,11 +113,13 @@ def test_what_a_program_or_the_machine_supplies_is_no_fault(tmp_path):
     files = {
         "bin/app": ("int setting; void call(void) {} int main(void) {}", "-rdynamic"),
         "lib/libcalls.so": ("void call(void); void f(void) { call(); }",),
+        "lib/libregisters.so": ("void call(void);\n" + at_load("call();"),),
         "lib/libreads.so": ("extern int setting; int f(void) { return setting; }",),
         "lib/libsited.so": ("extern int site; int f(void) { return site; }", str(provided)),
     }
     project = prebuilt(tmp_path / "p", files, head=HEAD + "supports: {provides: [libsite.so.1]}\n")
     expected = {"lib/libcalls.so": "loads", "lib/libreads.so": "not run", "lib/libsited.so": "not run"}
+    expected["lib/libregisters.so"] = "not run"
     assert_start(loadings(project.json("release", "--version", "1")), expected)
     with_it = project.json("release", "--version", "1", env={"LD_LIBRARY_PATH": str(tmp_path)})
     assert loadings(with_it)["lib/libsited.so"] == "loads"

@@ -1,6 +1,9 @@
 """The rules of smoke tests. A script stands in for the GPU here; test_real_gpu.py has a real one."""
 
 import os
+import shutil
+import signal
+import subprocess
 import sys
 
 import psutil
@@ -8,6 +11,7 @@ import pytest
 
 from kit.project import CONFIG, HEAD, Project, evidence_of
 from kit.scripted import GPU, ON_GPU, SH, assert_outcomes, machine_with, outcomes, scripted
+from kit.servers import wait_until
 from kit.tools import cc, cuda, qemu, run
 
 
@@ -51,10 +55,31 @@ def test_a_hung_test_is_killed_with_all_its_children(tmp_path, bare):
     assert not [each for each in psutil.process_iter(["cmdline"]) if seconds in (each.info["cmdline"] or ())]
 
 
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupted_run_leaves_no_test_running_and_no_failure(tmp_path, ending):
+    seconds = f"601.{os.getpid()}{ending:d}"
+    project = scripted(tmp_path, HEAD + SH, {"hang": (f"sleep {seconds}", {})})
+
+    def sleepers():
+        return [each for each in psutil.process_iter(["cmdline"]) if seconds in (each.info["cmdline"] or ())]
+
+    command = [shutil.which("env"), "--default-signal", sys.executable, "-m", "gpuship", "smoke"]
+    with subprocess.Popen(command, cwd=project.folder, stderr=subprocess.PIPE, text=True) as running:
+        wait_until(sleepers)
+        running.send_signal(ending)
+        said = running.communicate()[1]
+    assert (running.returncode, sleepers()) == (130, [])
+    assert "FAILED" not in said and not list(project.folder.glob("dist/evidence/*/*"))
+
+
 def test_a_server_runs_for_the_length_of_a_test(tmp_path):
     client = ["{python}", "-c", "import urllib.request as r; print(r.urlopen('http://127.0.0.1:{port}').status)"]
 
     server = ["{python}", "-m", "http.server", "-b", "127.0.0.1", "{port}"]
+
+    answers_once = "s.HTTPServer(('127.0.0.1', {port}), s.SimpleHTTPRequestHandler).handle_request()"
+    dying = ["{python}", "-c", f"import http.server as s, os; {answers_once}; os.abort()"]
+    slow_client = ["{python}", "-c", "import time; time.sleep(2); print(200)"]
 
     def served(name):
         return {
@@ -65,9 +90,11 @@ def test_a_server_runs_for_the_length_of_a_test(tmp_path):
 
     tests = {
         "up": ("", served("up") | {"serve": {"run": server, "ready": "http://127.0.0.1:{port}/"}}),
+        "dies": ("", served("up") | {"run": slow_client, "serve": {"run": dying, "ready": "http://127.0.0.1:{port}/"}}),
         "down": ("echo no model; exit 4", served("down")),
     }
     found = outcomes(scripted(tmp_path, HEAD + SH, tests).json("smoke", status=1))
+    assert found.pop("dies").startswith("has a server that was killed by Abort")
     assert found == {"up": "native", "down": "has a server that exited with status 4 before it was ready\n  no model"}
 
 

@@ -85,7 +85,7 @@ class Ending:
 
 
 @contextmanager
-def step(stage: Stage, subject: str, why: str = "", skipped_by: type[Exception] | None = None) -> Iterator[Ending]:
+def step(stage: Stage, subject: str, why: str = "", skipped_by: type[BaseException] | None = None) -> Iterator[Ending]:
     """The step fails if the block raises, or says so through the Ending. `skipped_by` is an error for "not run"."""
     emit(Started(stage, subject, why))
     ending = Ending()

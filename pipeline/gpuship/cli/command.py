@@ -37,7 +37,7 @@ class Command:
     def run(self, parsed: Mapping[str, Any]) -> int:
         """Takes a parser's values by each flag's identifier, and returns the exit status."""
         terminal = Terminal(json=parsed.get(JSON.identifier, False), explain=parsed.get(EXPLAIN.identifier, False))
-        _take_sigterm_for_ctrl_c()
+        _take_other_endings_for_ctrl_c()
         try:
             with events.listening(terminal.on_event), terminal:
                 refuse_missing_values(self.flags, parsed)
@@ -74,6 +74,10 @@ def _failure(terminal: Terminal, error: GpushipError) -> Reply:
     return Reply({"error": error_json(error)}, status=error.exit_status)
 
 
-def _take_sigterm_for_ctrl_c() -> None:
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+def _take_other_endings_for_ctrl_c() -> None:
+    """A kill, or a terminal that is closed. What the caller chose to ignore, as nohup does, stays ignored."""
+    if threading.current_thread() is not threading.main_thread():
+        return
+    for ending in signal.Signals:
+        if ending.name in ("SIGTERM", "SIGHUP") and signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)

@@ -1,5 +1,6 @@
 """Files that are whole or absent, and locks between processes."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -70,7 +71,9 @@ def write_line(text: str, stream: TextIO) -> None:
     """A reader that has had enough, such as `head`, does not stop the work or change its exit status."""
     try:
         print(text, file=stream, flush=True)
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):  # the second is a terminal that was closed
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

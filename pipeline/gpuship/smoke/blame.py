@@ -40,9 +40,11 @@ def _compare_with_host(trial: Trial, failure: FailedError) -> None:
             return
     except NotRunError:
         return
+    test = trial.subject.test
+    words = [*(word for command in test.commands for word in command), *test.env.values()]
     with run_folder(trial.subject.contents.workspace) as folder:
         tree = trial.subject.contents.unpack(folder)
-        missed = missed_files(failure.output, "".join(trace), tree, trial.runner.room_has)
+        missed = missed_files(failure.output, "".join(trace), words, tree, trial.runner.room_has)
     failure.explanation = "It fails in a bare room and passes on the host, so it needs something that users may lack."
     if missed:
         failure.explanation += f" The room has no {', '.join(missed)}."

@@ -12,7 +12,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import Popen
-from typing import IO
 
 from gpuship.binaries.facts import BinaryKind
 from gpuship.binaries.loader import Loader
@@ -68,9 +67,13 @@ class Sitting:
             raise
         return result
 
+    @property
+    def _time_limit(self) -> float:
+        return self.runner.time_limit(self.subject.test.timeout)
+
     def _judge(self, test: SmokeTest, result: Result) -> None:
         if result.timed_out:
-            raise TimedOutError(f"did not finish in {test.timeout:g} s", result.output)
+            raise TimedOutError(f"did not finish in {self._time_limit:g} s", result.output)
         # A program may quote the loader, and then end with the very status that the test asks for.
         ends_by_itself = result.status == test.exit and result.status not in _LOADER_STATUSES
         crash = self.runner.crash(result)
@@ -86,24 +89,24 @@ class Sitting:
             yield
             return
         launch = self._launch(test.serve.run, env, wants_gpu)
+        url = fill(test.serve.ready, {"port": str(self.port)})
         with tempfile.TemporaryFile() as log:
             with self.runner.started(launch, log) as server:
-                url = fill(test.serve.ready, {"port": str(self.port)})
-                if _becomes_ready(url, server, test.timeout):
+                was_ready = _becomes_ready(url, server, launch.timeout)
+                if was_ready:
                     yield
-                    return
                 status = server.poll()
-            raise self._server_failure(status, url, log)
-
-    def _server_failure(self, status: int | None, url: str, log: IO[bytes]) -> FailedError:
-        log.seek(0)
-        output = log.read().decode(errors="replace")
-        if status is None:
-            timeout = self.subject.test.timeout
-            return TimedOutError(f"has a server that did not answer at {url} in {timeout:g} s", output)
-        crash = self.runner.crash(Result(status, output))
-        kind = type(crash) if crash else _kind_of_failure(status)
-        return kind(f"has a server that exited with status {status} before it was ready", output)
+            log.seek(0)
+            output = log.read().decode(errors="replace")
+        crash = None if status is None else self.runner.crash(Result(status, output))
+        if was_ready:
+            if crash:
+                raise type(crash)(f"has a server that {crash.problem}", output)
+        elif status is None:
+            raise TimedOutError(f"has a server that did not answer at {url} in {launch.timeout:g} s", output)
+        else:
+            kind = type(crash) if crash else _kind_of_failure(status)
+            raise kind(f"has a server that exited with status {status} before it was ready", output)
 
     def _launch(self, command: Sequence[str], env: Mapping[str, str], wants_gpu: bool) -> Launch:
         test = self.subject.test
@@ -121,7 +124,7 @@ class Sitting:
             cwd=cwd,
             # The test's own variables cannot bring back a hidden GPU, or JIT.
             env=base_env(self.runner, self.folder) | own | dict(env),
-            timeout=test.timeout,
+            timeout=self._time_limit,
             folder=self.folder,
             wants_gpu=wants_gpu,
         )

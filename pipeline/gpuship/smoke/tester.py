@@ -118,7 +118,8 @@ class Tester:
         subject = f"{target.id}: {pending.test}"
         if not pending.is_main_run:
             subject += f" ({pending.room})"
-        with events.step(events.Stage.SMOKE, subject, ledger.why_again(pending.test, pending.room)) as ending:
+        why = ledger.why_again(pending.test, pending.room)
+        with events.step(events.Stage.SMOKE, subject, why, skipped_by=KeyboardInterrupt) as ending:
             evidence = attempt.make(self._runners)
             ending.ok = evidence.passed if evidence.was_run else None
         ledger.record(evidence)

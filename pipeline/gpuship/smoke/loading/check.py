@@ -31,6 +31,7 @@ _FOR_A_NEWER_CPU = re.compile(
     re.IGNORECASE,
 )
 _UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)")
+_UNBOUND = re.compile(r"symbol lookup error: (.*)")
 _OF_AN_INTERPRETER = re.compile(r"_?Py.*|napi_.*|node_.*|lua_.*|rb_.*")
 _NO_STATIC_TLS = "cannot allocate memory in static TLS block"
 _TIMEOUT_SECONDS = 120
@@ -132,6 +133,8 @@ class Loading:
         output, _, refusal = output.partition(opener.REFUSED)
         if refusal:
             return _refused(refusal.strip(), output)
+        if unbound := _UNBOUND.search(output):  # a function that it called as it loaded
+            return _refused(unbound[1], "")
         crash = self.runner.crash(replace(result, output=output))
         if isinstance(crash, IllegalInstructionError):
             return crash

@@ -7,20 +7,24 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from gpuship.compat.libraries import is_vendor
+from gpuship.compat.libraries import family_of
 from gpuship.host import environment
 from gpuship.host.digests import walk
+from gpuship.smoke.room import libraries
 
 _PATH = re.compile(rb"(?<![\w./-])/[\w.+@-]+(?:/[^\x00-\x1f\"'`:;,()<>|%*/]+)+")
-_NO_COMMAND = re.compile(r"([\w.+-]+)['’]?: (?:command not found|not found|No such file or directory)")
+_NO_COMMAND = re.compile(r": ['‘]?([\w.+-]+)['’]?: (?:command not found|not found|No such file or directory)")
+_NO_LIBRARY = re.compile(r"([\w.+-]+): cannot open shared object file")
 _TRACED = re.compile(r"(?:calling init|initialize program): (.+)")
 _SOURCE_CODE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".go", ".rs")  # in assertions' messages
 _MOST_NAMED = 3
 _LARGEST_SEARCHED = 256 << 20
 
 
-def missed_files(output: str, trace: str, tree: Path, room_has: Callable[[Path], bool]) -> list[str]:
-    """From the failed run's output; failing that, from the loader's trace on the host; failing that, from the packs."""
+def missed_files(
+    output: str, trace: str, words: Iterable[str], tree: Path, room_has: Callable[[Path], bool]
+) -> list[str]:
+    """From the first that tells: the output, the loader's trace on the host, the test's words, the packs."""
 
     def only_on_host(paths: Iterable[Path]) -> list[Path]:
         return [path for path in dict.fromkeys(paths) if os.access(path, os.F_OK) and not room_has(path)]
@@ -30,12 +34,15 @@ def missed_files(output: str, trace: str, tree: Path, room_has: Callable[[Path],
         # The trace also has what an emulator, a Python or a utility loaded for itself.
         missed = [path for path in only_on_host(_traced(trace)) if _mentions(tree, path.name.partition(".so")[0])]
     if not missed:
+        missed = only_on_host(path for word in words for path in _paths_in(os.fsencode(word)))
+    if not missed:
         missed = only_on_host(_written_into(tree))
     return [str(path) for path in missed[:_MOST_NAMED]]
 
 
 def _named_in(output: str) -> Iterator[Path]:
     yield from _paths_in(output.encode())
+    yield from libraries.find(_NO_LIBRARY.findall(output)).values()
     for name in _NO_COMMAND.findall(output):
         yield from _program(name)
 
@@ -63,13 +70,14 @@ def _written_into(tree: Path) -> Iterator[Path]:
 
 
 def _contents(tree: Path) -> Iterator[mmap.mmap]:
+    """Of the project's own files. A runtime that was bundled names much that it can do without."""
     for _, file in sorted(walk(tree)):
-        if file.is_file() and not is_vendor(file.name) and 0 < file.stat().st_size < _LARGEST_SEARCHED:
+        if file.is_file() and not family_of(file.name) and 0 < file.stat().st_size < _LARGEST_SEARCHED:
             with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content:
                 yield content
 
 
 def _paths_in(text: bytes | mmap.mmap) -> list[Path]:
     """A path may hold spaces, or be followed by other words, so both readings are given."""
-    found = [os.fsdecode(match) for match in _PATH.findall(text)]
+    found = [os.fsdecode(match) for match in _PATH.findall(text) if not match.startswith(b"/.")]
     return [Path(reading) for path in found for reading in (path.strip(), path.split()[0])]

@@ -18,6 +18,8 @@ from gpuship.work import process
 
 _NTSTATUS_ERROR = 0xC0000000
 _NTSTATUS_UNLOADABLE = (0xC0000135, 0xC0000139, 0xC000007B)  # a DLL, a function in one, a DLL's format
+_ABORTED = 3  # on Windows abort() is no signal, but this status
+_ABORT_MESSAGES = ("terminate called ", "Assertion failed", "abnormal program termination")
 _LOADER_ERRORS = ("error while loading shared libraries", "symbol lookup error", "' not found (required by")
 
 
@@ -76,6 +78,9 @@ class Runner:
     def preloading(self, library: str) -> dict[str, str]:
         return {"LD_PRELOAD": library}
 
+    def time_limit(self, seconds: float) -> float:
+        return seconds
+
     def run(self, launch: Launch) -> process.Result:
         return process.finish(lambda output: self.started(launch, output), launch.timeout)
 
@@ -97,6 +102,8 @@ class Runner:
             return NotStartedError(f"did not start (status {result.status:#x})", result.output)
         if result.status >= _NTSTATUS_ERROR:
             return FailedError(f"crashed with status {result.status:#x}", result.output)
+        if result.status == _ABORTED and any(text in result.output for text in _ABORT_MESSAGES):
+            return FailedError("aborted", result.output)
         if result.status and any(text in result.output for text in _LOADER_ERRORS):
             return NotStartedError("did not start", result.output)
         return None

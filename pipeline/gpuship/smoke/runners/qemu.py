@@ -31,6 +31,7 @@ CPU_MODELS = {
     "armv8-a": "cortex-a53",
 }
 _NEWEST_CPU = "max"
+_SLOWDOWN, _MOST_ADDED_SECONDS = 20, 900
 _IN_ROOM = "/.qemu"
 _ILLEGAL_INSTRUCTION = "uncaught target signal 4 "
 _OWN_FAULTS = ("QEMU internal SIG", "qemu: unhandled CPU exception", "Unable to reserve", "Bail out! ERROR:")
@@ -93,6 +94,12 @@ class Qemu(Runner):
 
     def room_has(self, path: Path) -> bool:
         return self.place.room_has(path)
+
+    def time_limit(self, seconds: float) -> float:
+        """Where only this run can tell a hang from a pass, QEMU's slowness must not pass for a hang."""
+        if self.passed_natively:
+            return seconds
+        return min(seconds * _SLOWDOWN, seconds + _MOST_ADDED_SECONDS)
 
     def preloading(self, library: str) -> dict[str, str]:
         """For the emulated program, and not for QEMU itself."""

@@ -90,11 +90,14 @@ def _finish_installing(root: Path) -> None:
     if server.with_name("wineserver64").exists():
         server.unlink(missing_ok=True)
         server.symlink_to("wineserver64")
+    data = root / "usr/share/wine"
+    if not (data / "wine").exists():  # where Debian's Wine 10 looks, once it is not in /usr
+        (data / "wine").symlink_to(".")
     for zlib in root.glob("usr/x86_64-w64-mingw32/lib/zlib1.dll"):
-        data = zlib.read_bytes()
+        dll = zlib.read_bytes()
         for builtins in root.glob("usr/lib/*/wine/x86_64-windows"):
             (builtins / zlib.name).unlink(missing_ok=True)
-            (builtins / zlib.name).write_bytes(data[:64] + _BUILTIN_MARK + data[96:])
+            (builtins / zlib.name).write_bytes(dll[:64] + _BUILTIN_MARK + dll[96:])
 
 
 def link_programs(source: str, destination: str) -> None:
