@@ -19,11 +19,12 @@ from gpuship.audit.check import check
 from gpuship.errors import ArchiveError, InputError
 from kit.project import gpuship
 from kit.releases import tar_of
-from kit.tools import cc, run
+from kit.tools import cc, run, small_program
 
 
 @pytest.mark.parametrize(("kind", "plain"), [(".tar.gz", ["tar", "xf"]), (".zip", ["unzip", "-q"])])
 def test_the_same_files_give_the_same_bytes(tmp_path, kind, plain):
+    plain = [small_program(plain[0], plain[0]), *plain[1:]]
     source, out = tmp_path / "source", tmp_path / "out"
     for folder in (source / "bin", out):
         folder.mkdir(parents=True)

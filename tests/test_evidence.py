@@ -30,7 +30,7 @@ def test_evidence_travels_and_is_void_for_other_bytes(tmp_path):
     tester("smoke", "--version", "1", *packs, "--save", results, env=offline | machine_with(tmp_path))
     publisher("publish", "--version", "1", *packs, "--load", results, env=offline)
     assert [each["kind"] for each in publisher.manifest("1")["targets"][0]["evidence"]] == ["gpu"]
-    assert not list(tmp_path.glob("empty/packages/*/info")) and not (tester / "gpuship.lock").exists()
+    assert not (tmp_path / "empty/toolchains").exists() and not (tester / "gpuship.lock").exists()
 
     builder.edit("src/bin/t", "cat", "cat -u")
     assert "out of date: the source changed" in builder("publish", "--version", "2", "--load", results, status=2).stderr

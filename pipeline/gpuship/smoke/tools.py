@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gpuship.errors import GpushipError
-from gpuship.host.files import cache_home
+from gpuship.records import codec
 from gpuship.smoke.results import NotRunError
 from gpuship.toolchains import debian
 from gpuship.toolchains.lock import Lock
-from gpuship.toolchains.toolbox import Toolbox
+from gpuship.toolchains.toolbox import Toolbox, made_once, smoke_tools_folder
+from gpuship.version import __version__
 
 PYTHON = "python=3.12"
 _INSTALL_COMMANDS = {
@@ -20,6 +21,11 @@ _INSTALL_COMMANDS = {
     "arch": {"Wine": "sudo pacman -S wine", "QEMU": "sudo pacman -S qemu-user"},
     "alpine": {"Wine": "sudo apk add wine", "QEMU": "sudo apk add qemu-x86_64 qemu-aarch64"},
 }
+
+
+def prepared_once(key: object, make: Callable[[Path], None]) -> Path:
+    """A folder in the user's cache, which `make` fills for each new key."""
+    return made_once(codec.digest([__version__, key]), make, smoke_tools_folder())
 
 
 def on_path(*names: str) -> Path | None:
@@ -56,7 +62,8 @@ class Tools:
     def _pinned(self) -> Toolbox:
         with self._mutex:
             if self._toolbox is None:
-                self._toolbox = Toolbox(Lock(cache_home() / "test-tools.lock"))
+                shelf = smoke_tools_folder()
+                self._toolbox = Toolbox(Lock(shelf / "gpuship.lock"), shelf=shelf)
             return self._toolbox
 
     def _fetch(self, what: str, fetch: Callable[[], Path]) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 from gpuship import events
 from gpuship.errors import DownloadError
 from gpuship.records import codec
-from gpuship.toolchains.toolbox import made_once
+from gpuship.toolchains.toolbox import made_once, smoke_tools_folder
 from gpuship.work import process
 
 _LIBRARY_PACKAGES = ("lib", "zlib", "ocl-icd")
@@ -51,7 +51,8 @@ def fetch(package: str, finish: Callable[[Path], None] | None = None) -> Path:
             finish(root)
 
     release = _os_release()
-    return made_once(codec.digest(["apt", package, release.get("ID"), release.get("VERSION_ID")]), make)
+    digest = codec.digest(["apt", package, release.get("ID"), release.get("VERSION_ID")])
+    return made_once(digest, make, smoke_tools_folder())
 
 
 def library_path(root: Path) -> str:

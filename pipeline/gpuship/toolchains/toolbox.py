@@ -31,9 +31,10 @@ class Prefix:
 
 
 class Toolbox:
-    def __init__(self, lock: Lock, *, system: bool = False) -> None:
+    def __init__(self, lock: Lock, *, system: bool = False, shelf: Path | None = None) -> None:
         self.lock = lock
         self.system = system
+        self._shelf = shelf
 
     def conda(self, specs: Sequence[str], platform: str | None = None) -> Prefix:
         """Installs conda-forge packages, for this machine unless `platform` names another."""
@@ -45,7 +46,7 @@ class Toolbox:
 
             conda.install(pins, platform, folder, label=" ".join(specs[:2]))
 
-        return Prefix(made_once(codec.digest([platform, pins]), install), request, pins)
+        return Prefix(made_once(codec.digest([platform, pins]), install, self._shelf), request, pins)
 
     def solve(self, specs: Sequence[str], platform: str) -> tuple[str, tuple[Pin, ...]]:
         """The entry in the lock for these packages, and its pins. Installs nothing."""
@@ -89,9 +90,14 @@ def toolchains_folder() -> Path:
     return cache_home() / "toolchains"
 
 
-def made_once(digest: str, make: Callable[[Path], None]) -> Path:
-    """A folder in the user's cache. It is filled where it stays, since conda packages embed their location."""
-    folder = toolchains_folder() / digest[:12]
+def smoke_tools_folder() -> Path:
+    """For what only tests need."""
+    return cache_home() / "smoke-tools"
+
+
+def made_once(digest: str, make: Callable[[Path], None], shelf: Path | None = None) -> Path:
+    """A folder on `shelf`, or among the toolchains. It is filled in place, since conda packages embed their path."""
+    folder = (shelf or toolchains_folder()) / digest[:12]
     mark = folder.with_suffix(".done")
 
     def is_made() -> bool:

@@ -10,11 +10,10 @@ from pathlib import Path
 from gpuship.binaries.read import read_binary
 from gpuship.compat.libraries import is_glibc
 from gpuship.host.machine import host_arch
-from gpuship.records import codec
 from gpuship.smoke.room import libraries
 from gpuship.smoke.room.layout import Layout
+from gpuship.smoke.tools import prepared_once
 from gpuship.toolchains.patchelf import patchelf
-from gpuship.toolchains.toolbox import made_once
 
 # A byte of the ELF header's padding. An emulator's rule asks for zero there, so the room's own programs run natively.
 MARK_AT = 15
@@ -37,8 +36,8 @@ def utilities() -> dict[str, Path]:
 
 def lend(layout: Layout, programs: Mapping[str, Path], place: str) -> None:
     """Puts programs in PLACE/bin, with their own loader and libraries beside them."""
-    key = codec.digest(["borrowed", place, {name: _stamp(file) for name, file in programs.items()}])
-    layout.show(made_once(key, lambda folder: _copy_programs(programs, place, folder)), place)
+    key = ["borrowed", place, {name: _stamp(file) for name, file in programs.items()}]
+    layout.show(prepared_once(key, lambda folder: _copy_programs(programs, place, folder)), place)
 
 
 def lend_fetched_python(layout: Layout, prefix: Path) -> None:
@@ -49,7 +48,7 @@ def lend_fetched_python(layout: Layout, prefix: Path) -> None:
         patchelf(_copy(program, folder / program.name), "--set-rpath", "$ORIGIN/../lib")
 
     layout.show(prefix, PYTHON_HOME)
-    patched = made_once(codec.digest(["python", program]), make)
+    patched = prepared_once(["python", program], make)
     layout.show(patched / program.name, f"{PYTHON_HOME}/bin/{program.name}")
 
 
@@ -69,7 +68,7 @@ def lend_own_python(layout: Layout) -> None:
             patchelf(copy, "--set-rpath", f"{PYTHON_HOME}/private")
         (folder / inside).mkdir(parents=True)
 
-    folder = made_once(codec.digest(["own python", _stamp(program)]), make)
+    folder = prepared_once(["own python", _stamp(program)], make)
     layout.show(folder, PYTHON_HOME)
     layout.show(standard, f"{PYTHON_HOME}/{inside}")
     layout.show(folder / "modules", f"{PYTHON_HOME}/{inside}/lib-dynload")

@@ -9,12 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpuship.host import environment
-from gpuship.records import codec
 from gpuship.smoke.loading.stand_ins import forwarding_dll
 from gpuship.smoke.results import NotRunError
-from gpuship.smoke.tools import Tools, how_to_install, on_path
+from gpuship.smoke.tools import Tools, how_to_install, on_path, prepared_once
 from gpuship.toolchains import debian
-from gpuship.toolchains.toolbox import made_once
 from gpuship.work import process
 
 SYSTEM_FOLDER = "drive_c/windows/system32"
@@ -41,7 +39,7 @@ class WineInstall:
 
     def copy_prefix(self, prefix: Path) -> None:
         version = process.run([self.program, "--version"], env=self.env(prefix)).output.splitlines()[-1:]
-        template = made_once(codec.digest(["wine", self.program, version, _OVERRIDES]), self._make_template)
+        template = prepared_once(["wine", self.program, version, _OVERRIDES], self._make_template)
         shutil.copytree(template, prefix, symlinks=True, copy_function=link_programs)
 
     def end_server(self, prefix: Path) -> None:
