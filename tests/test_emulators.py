@@ -157,10 +157,9 @@ def test_wine_that_cannot_be_fetched_is_not_run(project, tmp_path, wine):
 
 @pytest.mark.parametrize("size", ["4k", "200k"], ids=["while unpacking", "while running"])
 def test_a_full_disk_is_not_the_programs_fault(tmp_path, room, size):
-    project = scripted(tmp_path, HEAD + SH, {"t": ("head -c 300000 /dev/zero > file", {})})
+    project = scripted(tmp_path, HEAD + SH, {"writes": ("head -c 300000 /dev/zero > file", {})})
     script(project / "bin/other", "true")
-    project("smoke", "--version", "1")
-    project.edit("matrix.yaml", '"name": "t"', '"name": "writes"')
+    (project / "build/smoke").mkdir(parents=True)
     after = f"mount -t tmpfs -o size={size} tmpfs build/smoke"
     assert_not_run_and_not_stored(
         project, ("writes", ""), "No space left" if size == "4k" else "disk is full", after=after

@@ -33,7 +33,7 @@ class Attempt:
 
     def make(self, runners: Runners) -> Evidence:
         try:
-            with _machine_faults_as_not_run():
+            with machine_faults_as_not_run():
                 return self._in_best_place(runners)
         except NotRunError as reason:
             return replace(self.pending, reason=str(reason))
@@ -64,7 +64,7 @@ class Attempt:
 
 
 @contextmanager
-def _machine_faults_as_not_run() -> Iterator[None]:
+def machine_faults_as_not_run() -> Iterator[None]:
     """A full disk, for one. What a program does wrong never arrives here as an OSError."""
     try:
         yield

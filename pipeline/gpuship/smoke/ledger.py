@@ -17,12 +17,18 @@ from gpuship.records.smoke import Evidence, EvidenceKind
 
 class Ledger:
     def __init__(
-        self, workspace: Workspace, target: str, packs: Sequence[str], test_digests: Mapping[str, str]
+        self,
+        workspace: Workspace,
+        target: str,
+        packs: Sequence[str],
+        test_digests: Mapping[str, str],
+        loading_digest: str,  # for every library that is loaded
     ) -> None:
         self._folder = workspace.dist / "evidence" / target
         self._place = [_this_machine(), workspace.root]
         self._packs = tuple(packs)
         self._test_digests = test_digests
+        self._loading_digest = loading_digest
         self._all: dict[Path, Evidence] = {}
         for path in sorted(self._folder.glob("*.json")):
             if found := read_record(Evidence, path):
@@ -35,7 +41,7 @@ class Ledger:
 
     def pending(self, test: str, *, needs_gpu: bool = False) -> Evidence:
         """A test's evidence before anything has run."""
-        return Evidence(test, EvidenceKind.NOT_RUN, False, self._packs, needs_gpu, test_digest=self._test_digests[test])
+        return Evidence(test, EvidenceKind.NOT_RUN, False, self._packs, needs_gpu, test_digest=self._digest_for(test))
 
     def of(self, test: str, room: str) -> list[Evidence]:
         return [each for each in self.valid if (each.test, each.room) == (test, room)]
@@ -62,6 +68,9 @@ class Ledger:
             replaced.unlink()
             del self._all[replaced]
 
+    def _digest_for(self, test: str) -> str:
+        return self._test_digests.get(test, self._loading_digest)
+
     def _latest(self) -> dict[str, Evidence]:
         return {_series_of(path): each for path, each in self._all.items() if not self._why_void(each)}
 
@@ -73,7 +82,7 @@ class Ledger:
     def _why_void(self, evidence: Evidence) -> str:
         if evidence.packs != self._packs:
             return "the packs changed"
-        if evidence.test_digest != self._test_digests.get(evidence.test):
+        if evidence.test_digest != self._digest_for(evidence.test):
             return "the test changed"
         return ""
 

@@ -11,7 +11,7 @@ from gpuship.records import codec
 from gpuship.records.plan import Plan, PlannedTarget
 from gpuship.records.smoke import Evidence, EvidenceKind, GpuUse, SmokeTest, strength, telling_evidence
 from gpuship.records.target import Pack, Target, pack_digests
-from gpuship.smoke.attempt import Attempt
+from gpuship.smoke.attempt import Attempt, machine_faults_as_not_run
 from gpuship.smoke.checks import Check, LibraryCheck, Packed, TestCheck
 from gpuship.smoke.data import TestData
 from gpuship.smoke.gpus import Device, GpuFinder
@@ -35,18 +35,25 @@ class Tester:
     def smoke(self, planned: PlannedTarget, packs: Sequence[Pack], data: TestData, *, on_gpu: bool) -> list[Evidence]:
         """Runs the GPU tests or all else, and returns the evidence of both."""
         target = planned.target
+        digests = {test.name: data.digest_of(test, target.supports) for test in planned.tests}
+        loading_digest = codec.digest([__version__, target.supports, self._plan.allow])
+        ledger = Ledger(self._plan.workspace, target.id, pack_digests(packs), digests, loading_digest)
+        unrecorded = []
         with ExitStack() as cleanup:
             packed = Packed(target, packs, self._plan.workspace, cleanup)
-            loads = [LibraryCheck(library, packed, self._plan.allow) for library in packed.libraries()]
-            digests = {test.name: data.digest_of(test, target.supports) for test in planned.tests}
-            digests |= {load.name: codec.digest([__version__, target.supports, self._plan.allow]) for load in loads}
-            ledger = Ledger(self._plan.workspace, target.id, pack_digests(packs), digests)
             for test in planned.tests:
                 if test.needs_gpu == on_gpu:
                     self._test(TestCheck(test, packed, data), ledger)
+            try:
+                with machine_faults_as_not_run():
+                    libraries = packed.libraries()
+            except NotRunError as reason:
+                unrecorded.append(replace(_pending_load("loading the libraries", ledger), reason=str(reason)))
+                libraries = ()
             if not on_gpu:
-                self._load(loads, target, ledger)
-        return _in_order(ledger.valid, list(digests), target)
+                for library in libraries:
+                    self._load(LibraryCheck(library, packed, self._plan.allow), ledger)
+        return _in_order([*ledger.valid, *unrecorded], planned)
 
     def in_image(
         self, planned: PlannedTarget, packs: Sequence[Pack], data: TestData, image: Container
@@ -92,11 +99,10 @@ class Tester:
         for image in _images_for(test, target):
             self._settle(check, target, replace(main, room=image), Container(image), ledger)
 
-    def _load(self, loads: Sequence[LibraryCheck], target: Target, ledger: Ledger) -> None:
-        for load in loads:
-            main = replace(ledger.pending(load.name), room=_LIBRARY_ROOM, automatic=True)
-            self._settle(load, target, main, None, ledger)
-            self._on_older_cpu(load, target, main, ledger)
+    def _load(self, check: LibraryCheck, ledger: Ledger) -> None:
+        main = _pending_load(check.name, ledger)
+        self._settle(check, check.packed.target, main, None, ledger)
+        self._on_older_cpu(check, check.packed.target, main, ledger)
 
     def _on_older_cpu(self, check: Check, target: Target, main: Evidence, ledger: Ledger) -> None:
         known = ledger.of(main.test, main.room)
@@ -134,6 +140,10 @@ class Tester:
         return Attempt(check, target, pending, way, device)
 
 
+def _pending_load(name: str, ledger: Ledger) -> Evidence:
+    return replace(ledger.pending(name), room=_LIBRARY_ROOM, automatic=True)
+
+
 def _images_for(test: SmokeTest, target: Target) -> Sequence[str]:
     vendor = vendor_of(target.toolkit)
     gets_what_it_needs = not test.needs_gpu or (vendor is not None and vendor.passes_into_docker)
@@ -159,11 +169,13 @@ def _is_as_good(earlier: Evidence, attempt: Attempt) -> bool:
     return why_no_room() is not None
 
 
-def _in_order(evidence: Sequence[Evidence], tests: list[str], target: Target) -> list[Evidence]:
+def _in_order(evidence: Sequence[Evidence], planned: PlannedTarget) -> list[Evidence]:
+    """The config's tests in its order, and then the libraries."""
+    places = {test.name: index for index, test in enumerate(planned.tests)}
     passed = {(each.test, each.room) for each in evidence if each.passed}
     telling = []
     for each in telling_evidence(evidence):
         if each.failed and (each.test, each.room) in passed:
-            each = replace(each, remedy=f"{each.remedy} {_STANDS.format(target.id)}")
+            each = replace(each, remedy=f"{each.remedy} {_STANDS.format(planned.target.id)}")
         telling.append(each)
-    return sorted(telling, key=lambda each: (tests.index(each.test), each.room))
+    return sorted(telling, key=lambda each: (places.get(each.test, len(places)), each.test, each.room))
