@@ -52,7 +52,8 @@ def _ask(request: dict[str, Any], advance: Callable[[int], None]) -> dict[str, A
         _run_worker(folder, advance)
         if not (folder / "reply").exists():
             log = (folder / "log").read_text(errors="replace").strip()
-            return {"error": log[-_LOG_CHARACTERS_SHOWN:] or "rattler was killed"}
+            last_line = log.rpartition("\n")[2]  # of a traceback, the cause
+            return {"error": last_line[-_LOG_CHARACTERS_SHOWN:] or "rattler was killed"}
         return dict(json.loads((folder / "reply").read_bytes()))
 
 
