@@ -1,4 +1,4 @@
-"""Clean rooms and runtime images, against a real Docker daemon."""
+"""Tests in containers, and runtime images, against a real Docker daemon."""
 
 import io
 import json
@@ -37,8 +37,8 @@ def client(daemon, docker_host, monkeypatch):
     assert daemon.containers.list(all=True) == []
 
 
-def test_a_clean_room_catches_a_library_that_only_the_builder_has(project, client, tmp_path):
-    project.write({"matrix.yaml": CONFIG.replace("expect: app", f"expect: app, in: ['{BASE}']")})
+def test_a_container_catches_a_library_that_only_the_builder_has(project, client, tmp_path):
+    project.write({"matrix.yaml": CONFIG.replace("expect: app", f"expect: app, bare: false, in: ['{BASE}']")})
     assert evidence_of(project.json("smoke"))["starts", BASE]["passed"]
     library = cc(tmp_path / "builder/libonly.so", "int only;")
     project.write(

@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+import struct
 import sys
 import sysconfig
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from gpuship.binaries.read import read_binary
 from gpuship.compat.libraries import is_glibc
+from gpuship.host.files import write_atomically
 from gpuship.host.machine import host_arch
 from gpuship.smoke.room import libraries
 from gpuship.smoke.room.layout import Layout
@@ -19,6 +21,7 @@ from gpuship.toolchains.patchelf import patchelf
 MARK_AT = 15
 PYTHON_HOME = "/opt/python"
 PYTHON = f"{PYTHON_HOME}/bin/python3"
+_BYTECODE_HEADER = struct.Struct("<4sIII")  # magic, flags, and the time and size of the source
 _UTILITIES = """
     [ awk base64 basename bash cat chmod cksum cmp comm cp cut date dd df diff dirname du echo egrep env expr false
     find fold grep gunzip gzip head hostname id install join kill ln ls md5sum mkdir mkfifo mktemp mv nice nl nohup
@@ -46,9 +49,10 @@ def lend_fetched_python(layout: Layout, prefix: Path) -> None:
 
     def make(folder: Path) -> None:
         patchelf(_copy(program, folder / program.name), "--set-rpath", "$ORIGIN/../lib")
+        _revive_bytecode(prefix)
 
     layout.show(prefix, PYTHON_HOME)
-    patched = prepared_once(["python", program], make)
+    patched = prepared_once(["fetched python", program], make)
     layout.show(patched / program.name, f"{PYTHON_HOME}/bin/{program.name}")
 
 
@@ -74,6 +78,17 @@ def lend_own_python(layout: Layout) -> None:
     layout.show(folder / "modules", f"{PYTHON_HOME}/{inside}/lib-dynload")
     if (standard / "site-packages").is_dir():
         layout.mount(f"{PYTHON_HOME}/{inside}/site-packages")
+
+
+def _revive_bytecode(prefix: Path) -> None:
+    """Installing changed the sources' times. Nothing in a room can mend that, and compiling is slow under QEMU."""
+    for bytecode in prefix.glob("lib/python3.*/**/__pycache__/*.pyc"):
+        source = bytecode.parent.with_name(bytecode.name.partition(".")[0] + ".py")
+        data = bytecode.read_bytes()
+        _, flags, _, size = _BYTECODE_HEADER.unpack_from(data)
+        if not flags and source.exists() and source.stat().st_size == size:
+            header = _BYTECODE_HEADER.pack(data[:4], flags, int(source.stat().st_mtime), size)
+            write_atomically(bytecode, header + data[len(header) :])
 
 
 def _copy_programs(programs: Mapping[str, Path], place: str, folder: Path) -> None:
