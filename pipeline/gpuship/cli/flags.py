@@ -135,6 +135,7 @@ SAVE = _optional("save", "Write what was made to this tar file, for --load on an
 ALLOW_NOT_RUN = _switch("allow-not-run", "Succeed even if this machine could run no test.")
 PARTIAL = _switch("partial", "Allow a version with only some of the targets.")
 DRY_RUN = _switch("dry-run", "Show what would change in the store, and change nothing.")
+RELEASE_CHANNEL = _optional("channel", "The channel to move, whatever it names now. Default: the config's.")
 
 # The store.
 NAME = _optional("name", "The product's name in the store. Default: the config's.")
@@ -159,6 +160,10 @@ REQUIRE_GPU = _switch("require-gpu", "Fail rather than install the CPU build.")
 SCHEMA = _switch("schema", "Only print the config's JSON Schema, for completion in editors.")
 PUSH = _switch("push", "Push each image once its tests have passed.")
 BUILDER = _switch("builder", "Make the builder image instead.")
+
+# `cache` and `lock`.
+REMOVE_UNUSED = _optional("remove-unused", "Remove what has not been used for this long, such as 30d or 12h.")
+UPGRADE = _switch("upgrade", "Pin the newest packages that fit, and show what changed.")
 
 OF_A_PLAN = (CONFIG, TARGET, VERSION, TO)
 OF_A_RUN = (*OF_A_PLAN, EXPLAIN, JOBS)
