@@ -3,17 +3,19 @@
 import hashlib
 import json
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from gpuship.host.files import sha256_file, write_atomically
+from gpuship.host.files import read_own_file, sha256_file, write_atomically
 
 Skip = Callable[[Path], bool]
 
 # A file this young can change again within one tick of its file system's clock.
 _SETTLED_NS = 2_000_000_000
+_DIGEST = re.compile("[0-9a-f]{64}")
 
 
 def _nothing(path: Path) -> bool:
@@ -68,9 +70,7 @@ class _Memo:
         self._path = path
         self._settled_before = time.time_ns() - _SETTLED_NS
         self._now: dict[str, list[int | str]] = {}
-        self._before = {}
-        if path.exists():
-            self._before = json.loads(path.read_bytes())
+        self._before = _read_memo(path)
 
     def digest(self, name: str, path: Path, status: os.stat_result) -> str:
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
@@ -84,11 +84,21 @@ class _Memo:
             write_atomically(self._path, json.dumps(self._now).encode())
 
     def _recall(self, name: str, stamp: list[int]) -> str | None:
-        if name in self._before:
-            *old_stamp, digest = self._before[name]
-            if old_stamp == stamp:
-                return str(digest)
+        match self._before.get(name):
+            case [*old_stamp, str(digest)] if old_stamp == stamp and _DIGEST.fullmatch(digest):
+                return digest
         return None
+
+
+def _read_memo(path: Path) -> dict[str, object]:
+    """A damaged one remembers nothing."""
+    try:
+        entries = json.loads(read_own_file(path))
+    except (ValueError, RecursionError):
+        return {}
+    if not isinstance(entries, dict):
+        return {}
+    return entries
 
 
 def _with_outside_links(folder: Path, skip: Skip, entered: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import re
 import shutil
 import stat
 import time
@@ -33,13 +34,22 @@ def cache_home() -> Path:
 def machine_id(*, create: bool = False) -> str:
     """Random, since containers and virtual machines share host names. Empty until it is created."""
     path = cache_home() / "machine-id"
-    if create:
+    if create and not _read_id(path):
         with locked(path.with_suffix(".lock")):
-            if not path.exists():
+            if not _read_id(path):
+                remove(path)
                 write_atomically(path, uuid.uuid4().hex.encode())
-    if not path.exists():
+    return _read_id(path)
+
+
+def _read_id(path: Path) -> str:
+    """A damaged one counts as none."""
+    if not path.is_file():
         return ""
-    return path.read_text()
+    text = path.read_bytes().decode(errors="replace").strip()
+    if not re.fullmatch("[0-9a-f]{32}", text):
+        return ""
+    return text
 
 
 def sha256_file(path: Path) -> str:
@@ -80,9 +90,27 @@ def write_line(text: str, stream: TextIO) -> None:
 def read_record(kind: type[T], path: Path) -> T | None:
     """A record of past work. One that is missing or damaged only means that the work is done again."""
     try:
-        return codec.loads(kind, path.read_bytes())
-    except (FileNotFoundError, ValueError):
+        return codec.loads(kind, read_own_file(path))
+    except ValueError:
         return None
+
+
+def read_own_file(path: Path) -> bytes:
+    """A file that gpuship can write again. Empty if it cannot be read, and a folder in its place is cleared away."""
+    try:
+        return path.read_bytes()
+    except OSError:
+        if path.is_dir():
+            remove(path)
+        return b""
+
+
+def remove(path: Path) -> None:
+    """Removes whatever is there: a file, a link or a folder."""
+    if path.is_dir() and not path.is_symlink():
+        remove_tree(path)
+    elif os.path.lexists(path):
+        path.unlink(missing_ok=True)
 
 
 def remove_tree(folder: Path) -> None:
@@ -105,8 +133,16 @@ def _make_writable(folder: Path) -> None:
 
 
 def fresh_folder(folder: Path) -> Path:
-    remove_tree(folder)
+    remove(folder)
     folder.mkdir(parents=True)
+    return folder
+
+
+def own_folder(folder: Path) -> Path:
+    """Makes a folder of gpuship's own if it is not there, even where a file has taken its place."""
+    if folder.is_file():
+        folder.unlink(missing_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
@@ -114,6 +150,8 @@ def fresh_folder(folder: Path) -> Path:
 def locked(path: Path, waiting_for: str = "") -> Iterator[None]:
     """Excludes other threads and processes. The system lets go when the holder dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir():
+        remove(path)
     with path.open("ab") as file:
         if not native.try_lock(file):
             if waiting_for:

@@ -40,7 +40,10 @@ def digest(value: object) -> str:
 
 def loads(kind: type[T], data: bytes) -> T:
     """Raises ValueError, naming the key, where `data` does not hold a `kind`."""
-    return from_json(kind, json.loads(data))
+    try:
+        return from_json(kind, json.loads(data))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 def from_json(kind: type[T], value: object) -> T:
