@@ -16,6 +16,7 @@ from gpuship.host.secrets import is_pull_request, read_secret
 from gpuship.records import codec
 from gpuship.records.settings import Authenticode
 from gpuship.records.text import fill
+from gpuship.version import module_digest
 from gpuship.work import process
 
 
@@ -27,7 +28,8 @@ class Signer:
         self.identity = codec.digest([settings, hashlib.sha256(self._key).hexdigest()])
 
     def sign(self, file: Path) -> None:
-        cached = cache_home() / "signed" / codec.digest([self.identity, sha256_file(file)])
+        # Not all of gpuship's code, since signing again gives other bytes.
+        cached = cache_home() / "signed" / codec.digest([module_digest(__name__), self.identity, sha256_file(file)])
         with locked(cached.with_suffix(".lock")):
             if not cached.exists():
                 self._sign_in_place(file)

@@ -18,7 +18,7 @@ from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack, PackKind
 from gpuship.toolchains.licences import licence_files
 from gpuship.toolchains.toolchain import Toolchain
-from gpuship.version import __version__
+from gpuship.version import code_digest
 from gpuship.work.packs import is_present, write_pack
 
 # Visual Studio keeps no licence text beside these files.
@@ -39,7 +39,7 @@ def runtime_packs(
 
 def _remembered(members: list[Library], folders: list[str], toolchain: Toolchain, workspace: Workspace) -> Pack:
     sources = [_identity(library.source) for library in members]
-    name = codec.digest([__version__, sources, folders])[:16]
+    name = codec.digest([code_digest(), sources, folders])[:16]
     record = workspace.build / "runtime" / f"{name}.json"
     with locked(record.with_suffix(".lock")):
         pack = read_record(Pack, record)

@@ -25,7 +25,7 @@ from gpuship.smoke.runners.containers import Container
 from gpuship.smoke.tester import Tester
 from gpuship.toolchains.lock import Lock
 from gpuship.toolchains.toolbox import Toolbox
-from gpuship.version import __version__
+from gpuship.version import CODE_INPUT, code_digest
 from gpuship.work import process
 from gpuship.work.budget import Budget, default_jobs
 
@@ -120,7 +120,7 @@ class Run:
             "the promise": codec.digest(planned.target),
             "`optional`": codec.digest([part.name for part in planned.parts if part.shipping.optional]),
             "`allow`": codec.digest(self.plan.allow),
-            "gpuship's version": __version__,
+            CODE_INPUT: code_digest(),
         }
         path = workspace.dist / "audits" / f"{planned.target.id}.json"
         before = read_record(_Audited, path)

@@ -25,7 +25,7 @@ from gpuship.smoke.room.furnishing import Needs
 from gpuship.smoke.runners.base import Runner
 from gpuship.smoke.sitting import PYTHON, Subject
 from gpuship.smoke.trial import Trial
-from gpuship.version import __version__
+from gpuship.version import code_digest
 
 
 class Check(Protocol):
@@ -60,7 +60,7 @@ class Packed:
 
     def libraries(self) -> tuple[Library, ...]:
         folder = self.workspace.build / "libraries" / self.target.id
-        record = folder / f"{codec.digest([__version__, self.target, pack_digests(self.packs)])[:16]}.json"
+        record = folder / f"{codec.digest([code_digest(), self.target, pack_digests(self.packs)])[:16]}.json"
         found = read_record(Survey, record)
         if found is None:
             found = survey(self.contents().tree, self.target)

@@ -13,7 +13,6 @@ from gpuship.records import codec
 from gpuship.records.settings import Workspace
 from gpuship.records.smoke import DataFile, SmokeTest
 from gpuship.records.target import Supports
-from gpuship.version import __version__
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class TestData:
     def digest_of(self, test: SmokeTest, promise: Supports) -> str:
         """Covers the test's definition, its data's content, and the promises that decide how it is run."""
         contents = [self._digest(self.staged(data)) for data in test.data.values() if data.path]
-        return codec.digest([__version__, test, contents, promise.glibc, promise.cpu, promise.jit, promise.provides])
+        return codec.digest([test, contents, promise.glibc, promise.cpu, promise.jit, promise.provides])
 
     def stage_all(self, tests: Sequence[SmokeTest]) -> None:
         for test in tests:

@@ -13,6 +13,7 @@ from gpuship.host.files import machine_id, read_record, write_atomically
 from gpuship.records import codec
 from gpuship.records.settings import Workspace
 from gpuship.records.smoke import Evidence, EvidenceKind
+from gpuship.version import CODE_INPUT, code_digest
 
 
 class Ledger:
@@ -27,6 +28,7 @@ class Ledger:
         self._folder = workspace.dist / "evidence" / target
         self._place = [_this_machine(), workspace.root]
         self._packs = tuple(packs)
+        self._code = code_digest()[:12]
         self._test_digests = test_digests
         self._loading_digest = loading_digest
         self._all: dict[Path, Evidence] = {}
@@ -69,7 +71,9 @@ class Ledger:
             del self._all[replaced]
 
     def _digest_for(self, test: str) -> str:
-        return self._test_digests.get(test, self._loading_digest)
+        """It starts with the digest of gpuship's code, so that --explain can tell which of the two changed."""
+        digest = self._test_digests.get(test, self._loading_digest)
+        return self._code + digest[len(self._code) :]
 
     def _latest(self) -> dict[str, Evidence]:
         return {_series_of(path): each for path, each in self._all.items() if not self._why_void(each)}
@@ -82,6 +86,8 @@ class Ledger:
     def _why_void(self, evidence: Evidence) -> str:
         if evidence.packs != self._packs:
             return "the packs changed"
+        if not evidence.test_digest.startswith(self._code):
+            return f"{CODE_INPUT} changed"
         if evidence.test_digest != self._digest_for(evidence.test):
             return "the test changed"
         return ""

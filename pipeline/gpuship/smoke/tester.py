@@ -20,7 +20,6 @@ from gpuship.smoke.results import NotRunError
 from gpuship.smoke.room.layout import why_no_room
 from gpuship.smoke.runners.choice import Mode, Runners, has_older_cpu, mode_for, runs_in_containers
 from gpuship.smoke.runners.containers import Container
-from gpuship.version import __version__
 
 _LIBRARY_ROOM = "library check"
 _STANDS = "It passed elsewhere, but a failure stands until it passes where it failed, or dist/evidence/{} is deleted."
@@ -36,7 +35,7 @@ class Tester:
         """Runs the GPU tests or all else, and returns the evidence of both."""
         target = planned.target
         digests = {test.name: data.digest_of(test, target.supports) for test in planned.tests}
-        loading_digest = codec.digest([__version__, target.supports, self._plan.allow])
+        loading_digest = codec.digest([target.supports, self._plan.allow])
         ledger = Ledger(self._plan.workspace, target.id, pack_digests(packs), digests, loading_digest)
         unrecorded = []
         with ExitStack() as cleanup:

@@ -11,7 +11,7 @@ from gpuship.smoke.results import NotRunError
 from gpuship.toolchains import debian
 from gpuship.toolchains.lock import Lock
 from gpuship.toolchains.toolbox import Toolbox, made_once, smoke_tools_folder
-from gpuship.version import __version__
+from gpuship.version import module_digest
 
 PYTHON = "python=3.12"
 _INSTALL_COMMANDS = {
@@ -24,8 +24,8 @@ _INSTALL_COMMANDS = {
 
 
 def prepared_once(key: object, make: Callable[[Path], None]) -> Path:
-    """A folder in the user's cache, which `make` fills for each new key."""
-    return made_once(codec.digest([__version__, key]), make, smoke_tools_folder())
+    """A folder in the user's cache, which `make` fills for each new key, and after a change to its module."""
+    return made_once(codec.digest([module_digest(make.__module__), key]), make, smoke_tools_folder())
 
 
 def on_path(*names: str) -> Path | None:

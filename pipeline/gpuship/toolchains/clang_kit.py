@@ -10,7 +10,7 @@ from gpuship.host.files import write_atomically
 from gpuship.records import codec
 from gpuship.toolchains.toolbox import Prefix, made_once
 from gpuship.toolchains.toolchain import Toolchain
-from gpuship.version import __version__
+from gpuship.version import module_digest
 
 # NVIDIA's header takes _WIN32 to mean MSVC, and then defines what MinGW's headers already have.
 _MATH_SHIM = """\
@@ -61,7 +61,7 @@ def windows_kit(toolchain: Toolchain, clang: Prefix, toolkit: Prefix, wheels: li
         _add_headers(kit, toolkit, wheels)
         _add_import_libraries(kit, toolchain, clang, wheels)
 
-    digest = codec.digest([__version__, _SHIMS, toolkit.pins, [wheel.pins for wheel in wheels]])
+    digest = codec.digest([module_digest(__name__), clang.pins, toolkit.pins, [wheel.pins for wheel in wheels]])
     return made_once(digest, make)
 
 

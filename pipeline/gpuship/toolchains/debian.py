@@ -11,6 +11,7 @@ from gpuship import events
 from gpuship.errors import DownloadError
 from gpuship.records import codec
 from gpuship.toolchains.toolbox import made_once, smoke_tools_folder
+from gpuship.version import module_digest
 from gpuship.work import process
 
 _LIBRARY_PACKAGES = ("lib", "zlib", "ocl-icd")
@@ -51,7 +52,10 @@ def fetch(package: str, finish: Callable[[Path], None] | None = None) -> Path:
             finish(root)
 
     release = _os_release()
-    digest = codec.digest(["apt", package, release.get("ID"), release.get("VERSION_ID")])
+    makers = [__name__]
+    if finish:
+        makers.append(finish.__module__)
+    digest = codec.digest([module_digest(*makers), package, release.get("ID"), release.get("VERSION_ID")])
     return made_once(digest, make, smoke_tools_folder())
 
 

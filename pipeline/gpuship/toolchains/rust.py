@@ -17,6 +17,7 @@ from gpuship.records.plan import Platform
 from gpuship.records.target import Compiler
 from gpuship.toolchains.toolbox import made_once
 from gpuship.toolchains.toolchain import Toolchain
+from gpuship.version import module_digest
 
 # What MSVC's own runtime would define.
 _MSVC_SYMBOLS = """
@@ -80,7 +81,7 @@ def _has_msvc_abi(target: str) -> bool:
 
 
 def _flags_for_lld(toolchain: Toolchain) -> list[str]:
-    digest = codec.digest(["rust", _MSVC_SYMBOLS, toolchain.env["CC"]])
+    digest = codec.digest([module_digest(__name__), toolchain.env["CC"]])
     folder = made_once(digest, lambda empty: _make_libraries(empty, toolchain))
     flags = ["/lldmingw", "/Brepro", "/debug:none", f"/libpath:{folder}", "msvcrt.lib"]
     flags += [f"{name}.lib" for name in _RUNTIME]

@@ -8,6 +8,7 @@ from gpuship.records import codec
 from gpuship.records.machine import Os
 from gpuship.toolchains.toolbox import made_once
 from gpuship.toolchains.toolchain import Toolchain
+from gpuship.version import module_digest
 
 # The loader exports the core functions, and of the extensions only those for windows and displays.
 _EXPORTED = re.compile(r"VKAPI_CALL (vk\w*(?:[a-z0-9]|(?:Surface|Swapchain|Present|Display|NextImage)\w*KHR))\(")
@@ -19,7 +20,7 @@ def add(toolchain: Toolchain) -> None:
         return
     prefix = toolchain.fetch(["shaderc", "libvulkan-headers"])
     include = next(prefix.path.glob("**/include/vulkan")).parent
-    digest = codec.digest(["vulkan", prefix.pins, toolchain.env["CC"]])
+    digest = codec.digest([module_digest(__name__), prefix.pins, toolchain.env["CC"]])
     sdk = made_once(digest, lambda folder: _make_sdk(folder, include, toolchain))
     toolchain.versions["vulkan"] = prefix.version("libvulkan-headers")
     toolchain.env |= {"VULKAN_SDK": str(sdk), "GLSLC": str(toolchain.program("glslc"))}

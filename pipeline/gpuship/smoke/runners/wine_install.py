@@ -13,6 +13,7 @@ from gpuship.smoke.loading.stand_ins import forwarding_dll
 from gpuship.smoke.results import NotRunError
 from gpuship.smoke.tools import Tools, how_to_install, on_path, prepared_once
 from gpuship.toolchains import debian
+from gpuship.version import module_digest
 from gpuship.work import process
 
 SYSTEM_FOLDER = "drive_c/windows/system32"
@@ -39,7 +40,8 @@ class WineInstall:
 
     def copy_prefix(self, prefix: Path) -> None:
         version = process.run([self.program, "--version"], env=self.env(prefix)).output.splitlines()[-1:]
-        template = prepared_once(["wine", self.program, version, _OVERRIDES], self._make_template)
+        key = ["wine", self.program, version, module_digest(forwarding_dll.__module__)]
+        template = prepared_once(key, self._make_template)
         shutil.copytree(template, prefix, symlinks=True, copy_function=link_programs)
 
     def end_server(self, prefix: Path) -> None:
