@@ -24,6 +24,7 @@ ADAPTERS = (
     "toolchains/clang_cuda.py",
     "toolchains/cuda.py",
     "toolchains/nvcc.py",
+    "work/keeper.py",
     "work/process_tree.py",
 )
 EXCEPTIONS = {

@@ -5,7 +5,6 @@ import binascii
 import hashlib
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
 from gpuship import events
@@ -18,6 +17,7 @@ from gpuship.records.settings import Authenticode
 from gpuship.records.text import fill
 from gpuship.version import module_digest
 from gpuship.work import process
+from gpuship.work.lifetime import temporary_folder
 
 
 class Signer:
@@ -38,9 +38,9 @@ class Signer:
         shutil.copyfile(cached, file)
 
     def _sign_in_place(self, file: Path) -> None:
-        with tempfile.TemporaryDirectory() as private:
-            signed = Path(private, "signed")  # osslsigncode writes a copy, and the user's command signs in place
-            command = self._users_command(file) or self._osslsigncode(file, signed, Path(private))
+        with temporary_folder() as private:
+            signed = private / "signed"  # osslsigncode writes a copy, and the user's command signs in place
+            command = self._users_command(file) or self._osslsigncode(file, signed, private)
             try:
                 result = process.run(command, cwd=self._root)
             except OSError as error:

@@ -1,11 +1,13 @@
 """`nox -s smoke`."""
 
+import shlex
 import sys
 from pathlib import Path
 
 import nox
 
-from gpuship.errors import GpushipError
+from gpuship.cli import program
+from gpuship.errors import ExitStatus, GpushipError
 from gpuship.matrix.planner import make_plan
 
 
@@ -25,5 +27,11 @@ def define_sessions(config: Path) -> None:
     def smoke(session: nox.Session, target: str) -> None:
         """Build what is missing, and run one target's tests."""
         # A target with no test that can run here fails: to nox a skipped session is a success.
-        command = [sys.executable, "-m", "gpuship", "smoke", "--config", str(config), "--target", target]
-        session.run(*command, *session.posargs, external=True)
+        words = ["smoke", "--config", str(config), "--target", target, *session.posargs]
+        session.log(f"gpuship {shlex.join(words)}")
+        # In nox's own process, so that whatever ends nox ends the run.
+        status = program.run(words)
+        if status == ExitStatus.INTERRUPTED:
+            raise KeyboardInterrupt
+        if status:
+            session.error(f"exit status {status}")

@@ -92,3 +92,8 @@ def exchange_folders(first: Path, second: Path) -> bool:
     if renameat2 is None:
         return False
     return bool(renameat2(at_fdcwd, bytes(first), at_fdcwd, bytes(second), rename_exchange) == 0)
+
+
+def bind_children() -> bool:
+    """Linux cannot be asked to kill all that this process starts when it dies."""
+    return False

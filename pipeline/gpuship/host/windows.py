@@ -1,11 +1,13 @@
 """Windows as the OS that gpuship runs on. Reach it through `native`."""
 
 import os
+import struct
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
+from gpuship import events
 from gpuship.records.machine import Glibc, Os
 
 assert sys.platform == "win32"  # mypy reads no further for another platform
@@ -28,6 +30,10 @@ NVIDIA_SMI_PATHS = ("nvidia-smi",)
 
 _PF_AVX2 = 40
 _PF_AVX512F = 41
+_JOB_EXTENDED_LIMITS = 9
+_JOB_LIMITS_LAYOUT = "16xI124x"  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION on 64 bits, with only its LimitFlags
+_BREAKAWAY_OK = 0x800  # or a program that asks to leave the job would not start at all
+_KILL_ON_JOB_CLOSE = 0x2000
 
 
 def arch_name() -> str:
@@ -83,3 +89,25 @@ def open_fifo(path: Path) -> int | None:
 def exchange_folders(first: Path, second: Path) -> bool:
     """Windows cannot swap two folders in one step."""
     return False
+
+
+def bind_children() -> bool:
+    """Has Windows kill all that this process starts, should it be killed. At a normal exit MSVC's servers stay."""
+    import atexit
+    import ctypes
+
+    kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+    kernel.CreateJobObjectW.restype = ctypes.c_void_p
+    job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
+
+    def set_limits(flags: int) -> bool:
+        limits = struct.pack(_JOB_LIMITS_LAYOUT, flags)
+        return bool(kernel.SetInformationJobObject(job, _JOB_EXTENDED_LIMITS, limits, len(limits)))
+
+    this_process = ctypes.c_void_p(-1)
+    if set_limits(_KILL_ON_JOB_CLOSE | _BREAKAWAY_OK) and kernel.AssignProcessToJobObject(job, this_process):
+        atexit.register(set_limits, _BREAKAWAY_OK)
+    else:
+        cause = ctypes.FormatError(ctypes.get_last_error())
+        events.warn(f"Windows refused a job object: {cause} Should gpuship be killed, its programs go on.")
+    return True

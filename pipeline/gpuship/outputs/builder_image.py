@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from importlib import metadata
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from packaging.requirements import Requirement
 from gpuship.outputs.daemon import Daemon
 from gpuship.outputs.image import base_of, shipped_dockerfiles
 from gpuship.records.plan import Plan
+from gpuship.work.lifetime import temporary_folder
 
 _PACKAGE = Path(__file__).parent.parent
 _LAUNCHER = b"#!/opt/gpuship/bin/python\nfrom gpuship.cli import main\nmain()\n"
@@ -26,8 +26,7 @@ def tag_of(plan: Plan) -> str:
 
 
 def build(daemon: Daemon, plan: Plan, tag: str) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        context = Path(name)
+    with temporary_folder() as context:
         shutil.copy(shipped_dockerfiles() / "builder.Dockerfile", context / "Dockerfile")
         _copy_gpuship(context)
         (context / "gpuship.lock").write_bytes(_lock_of(plan))

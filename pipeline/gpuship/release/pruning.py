@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuship.host.files import read_record, remove_tree
+from gpuship.host.files import read_record, remove
 from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack
 from gpuship.records.work import Bundled
@@ -13,12 +13,8 @@ def prune(workspace: Workspace) -> None:
     """Removes the packs, and their unpacked copies, that no record names."""
     used = {pack.sha256[:SHORT_DIGEST] for pack in _recorded_packs(workspace)}
     for path in (*workspace.dist.glob("packs/*"), *workspace.unpacked.glob("*")):
-        if path.name[:SHORT_DIGEST] in used:
-            continue
-        if path.is_dir():
-            remove_tree(path)
-        else:
-            path.unlink()
+        if path.name[:SHORT_DIGEST] not in used:
+            remove(path)
 
 
 def _recorded_packs(workspace: Workspace) -> Iterator[Pack]:

@@ -1,25 +1,28 @@
 """One run of gpuship over a plan. Parts and targets overlap, under one budget of jobs."""
 
+import shutil
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from gpuship import events
 from gpuship.errors import GpushipError, from_os_error
 from gpuship.events import Stage
-from gpuship.host.files import locked, read_record, write_atomically
+from gpuship.host.files import read_record, write_atomically
 from gpuship.records import codec
 from gpuship.records.audit import AuditReport
 from gpuship.records.plan import PartBuild, Plan
+from gpuship.records.settings import Workspace
 from gpuship.records.smoke import Evidence
 from gpuship.records.target import pack_digests
 from gpuship.records.work import explain
 from gpuship.release.outcome import Outcome
 from gpuship.release.parts import Parts
 from gpuship.release.pruning import prune
+from gpuship.smoke.contents import runs_folder
 from gpuship.smoke.data import TestData
 from gpuship.smoke.runners.containers import Container
 from gpuship.smoke.tester import Tester
@@ -28,6 +31,7 @@ from gpuship.toolchains.toolbox import Toolbox
 from gpuship.version import CODE_INPUT, code_digest
 from gpuship.work import process
 from gpuship.work.budget import Budget, default_jobs
+from gpuship.work.lifetime import sole_writer
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,17 @@ class _Audited:
     report: AuditReport
 
 
+def alone_in(workspace: Workspace) -> AbstractContextManager[None]:
+    return sole_writer(workspace.build / ".lock", "another gpuship in this folder")
+
+
 @contextmanager
 def open_run(plan: Plan, *, jobs: int | None = None, may_build: bool = True) -> Iterator["Run"]:
     with ExitStack() as cleanup:
-        cleanup.enter_context(locked(plan.workspace.build / ".lock", "another gpuship in this folder"))
+        cleanup.enter_context(alone_in(plan.workspace))
         for folder in (plan.workspace.build, plan.workspace.dist):
             folder.mkdir(exist_ok=True)
+        shutil.rmtree(runs_folder(plan.workspace), ignore_errors=True)  # what a power cut left
         budget = Budget(jobs or default_jobs())
         cleanup.callback(budget.close)
         yield Run(plan, budget, cleanup, may_build=may_build)
@@ -149,8 +158,8 @@ def _attempt(errors: list[GpushipError], work: Callable[[], object]) -> None:
 
 def _overlap(jobs: Sequence[Callable[[], object]]) -> None:
     with ThreadPoolExecutor(len(jobs) or 1) as pool:
-        futures = [pool.submit(job) for job in jobs]
         try:
+            futures = [pool.submit(job) for job in jobs]
             while wait(futures, timeout=0.2).not_done:  # Windows cannot interrupt a wait with no timeout
                 pass
         except KeyboardInterrupt:

@@ -3,7 +3,6 @@
 import mmap
 import os
 import posixpath
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from gpuship.binaries.tree import Tree, folder_tree
 from gpuship.compat import libraries
 from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack, Target
+from gpuship.work.lifetime import temporary_folder
 from gpuship.work.packs import lay_out
 
 _AWKWARD_FOLDER = os.fsdecode("Ünï code 模型".encode())  # the same bytes in any locale
@@ -38,8 +38,7 @@ def runs_folder(workspace: Workspace) -> Path:
 def run_folder(workspace: Workspace) -> Iterator[Path]:
     """Holds all that one run reads or writes."""
     runs_folder(workspace).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=runs_folder(workspace), prefix="", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
+    with temporary_folder(runs_folder(workspace), prefix="") as folder:
         folder.chmod(0o755)
         for writable in (folder / "work", folder / "tmp"):
             writable.mkdir()

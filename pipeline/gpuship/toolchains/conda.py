@@ -5,7 +5,6 @@ rattler works in a process of its own: its threads cannot be interrupted, and ca
 
 import json
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from gpuship.host.files import cache_home
 from gpuship.records import codec
 from gpuship.toolchains.lock import Pin
 from gpuship.work import process
+from gpuship.work.lifetime import temporary_folder
 
 _WORKER = Path(__file__).with_name("conda_worker.py")
 _POLL_SECONDS = 0.05
@@ -46,8 +46,7 @@ def install(pins: Sequence[Pin], platform: str, prefix: Path, label: str) -> Non
 
 def _ask(request: dict[str, Any], advance: Callable[[int], None]) -> dict[str, Any]:
     """The worker's reply. The two talk through files in a folder."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with temporary_folder() as folder:
         (folder / "request").write_bytes(codec.dumps(request | {"cache": str(cache_home())}))
         _run_worker(folder, advance)
         if not (folder / "reply").exists():

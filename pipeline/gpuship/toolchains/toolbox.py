@@ -7,10 +7,11 @@ from pathlib import Path
 
 from gpuship.compat.systems import PORTS, SYSTEMS, System
 from gpuship.errors import ToolchainError
-from gpuship.host.files import cache_home, fresh_folder, locked
+from gpuship.host.files import cache_home, fresh_folder
 from gpuship.host.machine import host_arch, host_os
 from gpuship.records import codec
 from gpuship.toolchains.lock import Lock, Pin
+from gpuship.work.lifetime import sole_writer
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def made_once(digest: str, make: Callable[[Path], None], shelf: Path | None = No
 
     if is_made():
         return folder
-    with locked(folder.with_suffix(".lock")):
+    with sole_writer(folder.with_suffix(".lock")):
         if not is_made():  # by whoever held the lock before
             mark.unlink(missing_ok=True)
             make(fresh_folder(folder))

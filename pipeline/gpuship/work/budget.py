@@ -2,15 +2,15 @@
 
 import math
 import os
-import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from gpuship.host.native import native
+from gpuship.work.lifetime import temporary_folder
 
 MEMORY_PER_JOB = 2 << 30  # what nvcc can take for one file
 
@@ -34,8 +34,8 @@ class Budget:
         self.jobs = jobs
         self._turn = threading.Lock()
         self._semaphore = threading.Semaphore(jobs)
-        self._folder = tempfile.TemporaryDirectory(prefix="gpuship-")
-        self._fifo_path = Path(self._folder.name, "jobs")
+        self._cleanup = ExitStack()
+        self._fifo_path = self._cleanup.enter_context(temporary_folder()) / "jobs"
         self._fifo = native.open_fifo(self._fifo_path)
         if self._fifo is not None:
             os.write(self._fifo, b"+" * jobs)
@@ -43,7 +43,7 @@ class Budget:
     def close(self) -> None:
         if self._fifo is not None:
             os.close(self._fifo)
-        self._folder.cleanup()
+        self._cleanup.close()
 
     def slot(self) -> AbstractContextManager[object]:
         """One job. Do not wait for other work while holding it."""

@@ -1,12 +1,17 @@
 """The connection to Docker, for tests in containers and for images."""
 
+import functools
+import sys
+from contextlib import suppress
 from typing import Any
 
 from gpuship.errors import ToolchainError
+from gpuship.work import lifetime
 
 Client = Any  # docker.DockerClient, which has no type hints
 
 _TIMEOUT_SECONDS = 600
+_RUN_LABEL = "dev.gpuship.run"
 
 
 class DockerUnusableError(ToolchainError):
@@ -52,6 +57,22 @@ def connect() -> Client:
     return client
 
 
+@functools.cache
+def labels_of_this_run() -> dict[str, str]:
+    """A container is the daemon's child, not ours. One with these labels is removed even if gpuship is killed."""
+    lifetime.run_at_the_end([sys.executable, "-P", "-m", __name__, lifetime.RUN_MARK])
+    return {_RUN_LABEL: lifetime.RUN_MARK}
+
+
+def _remove_containers(mark: str) -> None:
+    import docker
+
+    api = connect().api
+    for container in api.containers(all=True, filters={"label": f"{_RUN_LABEL}={mark}"}):
+        with suppress(docker.errors.APIError):  # it is being removed already
+            api.remove_container(container, force=True, v=True)
+
+
 def _is_unanswered(error: BaseException | None) -> bool:
     """The client wraps the system's own error several times over."""
     while error:
@@ -59,3 +80,7 @@ def _is_unanswered(error: BaseException | None) -> bool:
             return True
         error = error.__context__
     return False
+
+
+if __name__ == "__main__":
+    _remove_containers(sys.argv[1])

@@ -4,14 +4,13 @@ import os
 import subprocess
 import tempfile
 import threading
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from gpuship.work import process_tree
+from gpuship.work import lifetime, process_tree
 
 Command = Sequence[str | Path]
 
@@ -57,7 +56,7 @@ def started(
     stop_if_interrupted()
     if env is None:
         env = os.environ
-    mark = uuid.uuid4().hex
+    mark = lifetime.new_mark()
     process = subprocess.Popen(
         command,
         cwd=cwd,
@@ -69,10 +68,11 @@ def started(
     )
     _running[process] = mark
     try:
+        process_tree.brand(process.pid, mark)
         stop_if_interrupted()
         yield process
     finally:
-        process_tree.kill(process, mark)
+        process_tree.kill(mark, process)
         process.wait()
         del _running[process]
     stop_if_interrupted()
@@ -82,7 +82,7 @@ def interrupt() -> None:
     """After Ctrl-C: ends every running program, and raises KeyboardInterrupt in the threads that waited for them."""
     _interrupted.set()
     for process, mark in list(_running.items()):
-        process_tree.kill(process, mark)
+        process_tree.kill(mark, process)
 
 
 def stop_if_interrupted() -> None:

@@ -5,7 +5,6 @@ import marshal
 import os
 import re
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from typing import IO
 
 from gpuship.smoke.results import NotRunError
 from gpuship.work import process, process_tree
+from gpuship.work.lifetime import temporary_folder
 
 HOME = "/home/tester"  # where a run's own folder is, so that no path of the checkout exists in the room
 LIBRARIES = "/usr/lib64"
@@ -152,8 +152,8 @@ def _why_not(layout: Layout) -> str | None:
 @contextmanager
 def _entered(room: "Layout | Popen[bytes]", request: dict[str, object], output: IO[bytes]) -> Iterator[Popen[bytes]]:
     request = request | _described(room) | {"kept_variables": [process_tree.MARK_VARIABLE]}
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "request")
+    with temporary_folder() as folder:
+        file = folder / "request"
         file.write_bytes(marshal.dumps(request))  # which, unlike JSON, takes no import to read
         utf8 = ["-X", f"utf8={sys.flags.utf8_mode}"]  # so that it encodes paths as this process does
         command = [sys.executable, "-I", "-S", *utf8, str(Path(__file__).with_name("enter.py")), str(file)]

@@ -14,7 +14,7 @@ from gpuship.records.machine import Os
 from gpuship.smoke.results import FailedError, NotRunError, NotStartedError
 from gpuship.smoke.runners.base import Launch, Runner, Setting
 from gpuship.work import process
-from gpuship.work.docker import Client, DockerUnusableError, connect
+from gpuship.work.docker import Client, DockerUnusableError, connect, labels_of_this_run
 
 _SIGNALLED = range(129, 160)
 _LABEL = "dev.gpuship.smoke"
@@ -108,7 +108,7 @@ class Container(Runner):
             mounts=[Mount(str(launch.folder), str(launch.folder), type="bind")],
             network_mode="none",
             user=self._user(),
-            labels=[_LABEL],
+            labels={_LABEL: "", **labels_of_this_run()},
             device_requests=gpus,
         )
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -23,6 +22,7 @@ from gpuship.smoke.runners.base import Launch, Retry, Runner, Setting
 from gpuship.smoke.runners.wine_install import SYSTEM_FOLDER, WineInstall
 from gpuship.smoke.tools import PYTHON, Tools
 from gpuship.work import process
+from gpuship.work.lifetime import temporary_folder
 
 _CRASHES = ("wine: Unhandled", "wine: Call from", "Unhandled exception")
 _LOADER_ERRORS = ("err:module:LdrInit", "err:module:loader_init")
@@ -65,8 +65,7 @@ class WineServer:
         self.room = room
         self._mutex = threading.Lock()
         self._holder: Popen[bytes] | None = None
-        scratch = tempfile.TemporaryDirectory(dir=cache_home(), prefix="wine-", ignore_cleanup_errors=True)
-        self.prefix = Path(cleanup.enter_context(scratch), "prefix")
+        self.prefix = cleanup.enter_context(temporary_folder(cache_home(), "wine-")) / "prefix"
         install.copy_prefix(self.prefix)
         log = cleanup.enter_context((self.prefix / "services.log").open("wb"))
         if room:
