@@ -11,7 +11,8 @@ from gpuship.bundle.closure import Library
 from gpuship.bundle.relocators import relocator_for
 from gpuship.compat.libraries import LibraryFamily
 from gpuship.compat.toolkits import toolkit_version
-from gpuship.host.files import fresh_folder, locked, read_record, remove_tree, write_atomically
+from gpuship.host.files import fresh_folder, locked, remove_tree
+from gpuship.host.sealed import read_sealed, write_sealed
 from gpuship.records import codec
 from gpuship.records.plan import Platform
 from gpuship.records.settings import Workspace
@@ -42,10 +43,10 @@ def _remembered(members: list[Library], folders: list[str], toolchain: Toolchain
     name = codec.digest([code_digest(), sources, folders])[:16]
     record = workspace.build / "runtime" / f"{name}.json"
     with locked(record.with_suffix(".lock")):
-        pack = read_record(Pack, record)
+        pack = read_sealed(Pack, record)
         if pack is None or not is_present(pack, workspace):
             pack = _make(members, folders, toolchain, workspace, name)
-            write_atomically(record, codec.dumps(pack))
+            write_sealed(record, pack)
     return pack
 
 

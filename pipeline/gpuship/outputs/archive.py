@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from gpuship import events
 from gpuship.archives.pack import listing
-from gpuship.host.files import fresh_folder, read_record, remove_tree, write_atomically
+from gpuship.host.files import fresh_folder, remove_tree
+from gpuship.host.sealed import read_sealed, write_sealed
 from gpuship.records import codec
 from gpuship.records.plan import PlannedTarget
 from gpuship.records.settings import Workspace
@@ -27,12 +28,12 @@ class ArchiveOutput:
         folder = self.workspace.build / "archives" / planned.target.id
         inputs = codec.digest([code_digest(), planned.archive, pack_digests(packs)])
         record = folder / f"{inputs[:16]}.json"
-        earlier = read_record(Pack, record)
+        earlier = read_sealed(Pack, record)
         if earlier and is_present(earlier, self.workspace):
             return earlier
         with events.step(events.Stage.ARCHIVE, planned.target.id, f"its packs, its name or {CODE_INPUT} changed"):
             tree = lay_out(packs, self.workspace, fresh_folder(folder) / "tree")
             archive = write_pack(listing(tree), planned.archive, planned.target.os, self.workspace)
         remove_tree(tree)
-        write_atomically(record, codec.dumps(archive))
+        write_sealed(record, archive)
         return archive

@@ -6,7 +6,7 @@ from gpuship.host.files import read_record, remove
 from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack
 from gpuship.records.work import Bundled
-from gpuship.work.packs import SHORT_DIGEST
+from gpuship.work.unpacked import SHORT_DIGEST
 
 
 def prune(workspace: Workspace) -> None:

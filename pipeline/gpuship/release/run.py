@@ -11,7 +11,7 @@ from functools import partial
 from gpuship import events
 from gpuship.errors import GpushipError, from_os_error
 from gpuship.events import Stage
-from gpuship.host.files import read_record, write_atomically
+from gpuship.host.sealed import read_sealed, write_sealed
 from gpuship.records import codec
 from gpuship.records.audit import AuditReport
 from gpuship.records.plan import PartBuild, Plan
@@ -132,7 +132,7 @@ class Run:
             CODE_INPUT: code_digest(),
         }
         path = workspace.dist / "audits" / f"{planned.target.id}.json"
-        before = read_record(_Audited, path)
+        before = read_sealed(_Audited, path)
         why = explain(before.inputs if before else None, inputs)
         if before and not why:
             return before.report
@@ -141,7 +141,7 @@ class Run:
         with events.step(Stage.AUDIT, planned.target.id, why) as ending:
             report = audit(planned, outcome.packs, self.plan.allow, workspace)
             ending.ok = not report.errors
-        write_atomically(path, codec.dumps(_Audited(inputs, report)))
+        write_sealed(path, _Audited(inputs, report))
         return report
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from gpuship.errors import DownloadError, WrongDigestError
-from gpuship.host.files import fresh_folder, read_record, write_atomically
+from gpuship.host.files import fresh_folder
+from gpuship.host.sealed import read_sealed, write_sealed
 from gpuship.records import codec
 from gpuship.records.audit import Waiver
 from gpuship.records.settings import Workspace
@@ -61,10 +62,10 @@ class Packed:
     def libraries(self) -> tuple[Library, ...]:
         folder = self.workspace.build / "libraries" / self.target.id
         record = folder / f"{codec.digest([code_digest(), self.target, pack_digests(self.packs)])[:16]}.json"
-        found = read_record(Survey, record)
+        found = read_sealed(Survey, record)
         if found is None:
             found = survey(self.contents().tree, self.target)
-            write_atomically(fresh_folder(folder) / record.name, codec.dumps(found))
+            write_sealed(fresh_folder(folder) / record.name, found)
         return found.libraries
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpuship.errors import ConfigError
 from gpuship.host.digests import file_digests
-from gpuship.host.files import fresh_folder, locked, remove_tree
+from gpuship.host.files import fresh_folder, locked, remove
 from gpuship.records import codec
 from gpuship.records.settings import Workspace
 from gpuship.records.smoke import DataFile, SmokeTest
@@ -37,7 +37,7 @@ class TestData:
         with locked(self.workspace.build / "data" / f"{folder.name}.lock"):
             if data.path:
                 self._follow((self.workspace.root / data.path).resolve(), copy)
-            elif not copy.exists():
+            elif not copy.is_file() or self._file_digest(copy) != data.sha256:
                 from gpuship.host.download import cached_download
 
                 self._copy(cached_download(lambda: data.url or "", data.sha256 or "", copy.name), copy)
@@ -60,14 +60,19 @@ class TestData:
             shutil.copytree(original, partial / copy.name, ignore=ours)
         else:
             shutil.copy(original, partial / copy.name)
-        remove_tree(copy.parent)
+        remove(copy.parent)
         partial.rename(copy.parent)
 
     def _digest(self, path: Path) -> str:
-        memo = self.workspace.build / "data" / f"{codec.digest(path)[:12]}.json"
         if path.is_dir():
-            return codec.digest(file_digests(path, memo, self._is_ours))
-        return codec.digest(list(file_digests(path.parent, memo, lambda each: each != path).values()))
+            return codec.digest(file_digests(path, self._memo(path), self._is_ours))
+        return codec.digest([self._file_digest(path)])
+
+    def _file_digest(self, path: Path) -> str | None:
+        return file_digests(path.parent, self._memo(path), lambda each: each != path).get(path.name)
+
+    def _memo(self, path: Path) -> Path:
+        return self.workspace.build / "data" / f"{codec.digest(path)[:12]}.json"
 
     def _is_ours(self, path: Path) -> bool:
         return path in (self.workspace.build, self.workspace.dist) or path.name in (".git", "__pycache__")

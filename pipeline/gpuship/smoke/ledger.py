@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gpuship.host.files import machine_id, read_record, write_atomically
+from gpuship.host.files import machine_id, own_folder, read_record, remove, write_atomically
 from gpuship.records import codec
 from gpuship.records.settings import Workspace
 from gpuship.records.smoke import Evidence, EvidenceKind
@@ -62,13 +62,13 @@ class Ledger:
         if self.is_own(evidence):
             return
         series = self._series(evidence)
-        earlier = [path for path in self._all if _series_of(path) == series]
+        earlier = list(own_folder(self._folder).glob(f"{series}-*.json"))  # damaged ones too
         path = self._folder / f"{series}-{time.time_ns():020}.json"
         write_atomically(path, codec.dumps(evidence))
         self._all[path] = evidence
         for replaced in earlier:
-            replaced.unlink()
-            del self._all[replaced]
+            remove(replaced)
+            self._all.pop(replaced, None)
 
     def _digest_for(self, test: str) -> str:
         """It starts with the digest of gpuship's code, so that --explain can tell which of the two changed."""

@@ -82,9 +82,7 @@ def _tell(message: bytes | list[bytes]) -> None:
 
 @functools.cache
 def _warn_of_no_keeper() -> None:
-    events.warn(
-        "gpuship's keeper process was killed. Should gpuship be killed too, its programs go on."
-    )
+    events.warn("gpuship's keeper process was killed. Should gpuship be killed too, its programs go on.")
 
 
 @functools.cache

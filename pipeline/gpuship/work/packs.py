@@ -4,16 +4,26 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+from gpuship import events
 from gpuship.archives import pack as packing
-from gpuship.archives.unpack import unpack
 from gpuship.errors import BundleError
-from gpuship.host.files import fresh_folder, locked, remove_tree, sha256_file
+from gpuship.host.files import fresh_folder, locked, own_folder, remove, sha256_file
+from gpuship.host.sealed import read_sealed, write_sealed
+from gpuship.records import codec
 from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack, PackKind
+from gpuship.work.unpacked import SHORT_DIGEST, unpacked
 
-SHORT_DIGEST = 16  # the characters of a pack's digest that name its unpacked copy
+
+@dataclass(frozen=True)
+class _Hashed:
+    """A pack's file, when it was last read."""
+
+    stamp: tuple[int, ...]
+    sha256: str
 
 
 def write_pack(
@@ -26,16 +36,45 @@ def write_pack(
         packing.pack(files, temporary, extension)
         digest = sha256_file(temporary)
         pack = Pack(f"packs/{digest}/{stem}{extension}", digest, temporary.stat().st_size, kind=kind)
-        (workspace.dist / pack.path).parent.mkdir(exist_ok=True)
-        temporary.replace(workspace.dist / pack.path)
+        path = workspace.dist / pack.path
+        own_folder(path.parent)
+        if path.is_dir():
+            remove(path)
+        hashed = _record_path(pack, workspace)
+        with locked(hashed.with_suffix(".lock")):
+            temporary.replace(path)
+            write_sealed(hashed, _Hashed(_stamp(path), digest))
     finally:
         temporary.unlink(missing_ok=True)
     return pack
 
 
 def is_present(pack: Pack, workspace: Workspace) -> bool:
+    """Whether the pack is here and sound. Its file is read only if it was touched since it was last read."""
     path = workspace.dist / pack.path
-    return path.is_file() and path.stat().st_size == pack.size
+    is_in_its_place = pack.path == f"packs/{pack.sha256}/{pack.file}" and pack.sha256.isalnum()
+    if not is_in_its_place or not path.is_file() or path.stat().st_size != pack.size:
+        return False
+    record = _record_path(pack, workspace)
+    with locked(record.with_suffix(".lock")):
+        stamp = _stamp(path)
+        hashed = read_sealed(_Hashed, record)
+        if hashed is None or hashed.stamp != stamp:
+            hashed = _Hashed(stamp, sha256_file(path))
+            write_sealed(record, hashed)
+            if hashed.sha256 != pack.sha256:
+                events.warn(f"{path} is not the pack that was bundled, so it counts as missing.")
+    return hashed.sha256 == pack.sha256
+
+
+def _record_path(pack: Pack, workspace: Workspace) -> Path:
+    """Beside its unpacked copy, with which it is pruned. Files of two names may hold the same bytes."""
+    return workspace.unpacked / f"{pack.sha256[:SHORT_DIGEST]}-{codec.digest(pack.file)[:8]}.json"
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def lay_out(packs: Iterable[Pack], workspace: Workspace, folder: Path) -> Path:
@@ -43,7 +82,7 @@ def lay_out(packs: Iterable[Pack], workspace: Workspace, folder: Path) -> Path:
     fresh_folder(folder)
     first_pack: dict[str, Pack] = {}
     for pack in packs:
-        for name, path in packing.listing(_unpacked(pack, workspace)).items():
+        for name, path in packing.listing(unpacked(pack, workspace)).items():
             if name not in first_pack:
                 first_pack[name] = pack
                 _place(path, folder / name, share=pack.kind == PackKind.VENDOR)
@@ -52,20 +91,6 @@ def lay_out(packs: Iterable[Pack], workspace: Workspace, folder: Path) -> Path:
                     f"{first_pack[name].file} and {pack.file} both hold {name}, with different bytes.",
                     "Ship it from one part only, with `ship` or `files`.",
                 )
-    return folder
-
-
-def _unpacked(pack: Pack, workspace: Workspace) -> Path:
-    folder = workspace.unpacked / pack.sha256[:SHORT_DIGEST]
-    archive = workspace.dist / pack.path
-    with locked(folder.with_suffix(".lock")):
-        if not folder.is_dir():
-            if sha256_file(archive) != pack.sha256:
-                raise BundleError(f"{archive} is not the pack that was bundled.", "Delete it, and bundle again.")
-            partial = folder.with_suffix(".partial")
-            remove_tree(partial)
-            unpack(archive, partial)
-            partial.rename(folder)
     return folder
 
 
