@@ -15,6 +15,7 @@ TEXT_TESTS = ("startswith", "endswith")
 # Each of these is the one place for an OS or a vendor, or the table that chooses among them.
 ADAPTERS = (
     "audit/cuda.py",
+    "build/observing/*",
     "compat/libraries.py",
     "host/linux.py",
     "host/native.py",
@@ -28,6 +29,7 @@ ADAPTERS = (
     "work/process_tree.py",
 )
 EXCEPTIONS = {
+    "build/checked_cache.py": "It starts for each compile, so it imports nothing of gpuship.",
     "build/launcher.py": "It starts for each compile, so it imports nothing of gpuship. Windows has no exec.",
     "matrix/survey.py": "It reads the names of a project's CMake options.",
     "smoke/gpus/vulkan_script.py": "A script that also runs in a room, where there is no gpuship to import.",

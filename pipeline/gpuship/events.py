@@ -27,6 +27,13 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Detail:
+    """A line for those who ask for an explanation."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Started:
     """A stage runs for a part or target. `why` says what changed since it last ran."""
 
@@ -53,7 +60,7 @@ class Progress:
     closed: bool = False
 
 
-Event = Note | Started | Finished | Progress
+Event = Note | Detail | Started | Finished | Progress
 _listeners: list[Callable[[Event], None]] = []
 
 
@@ -64,6 +71,10 @@ def emit(event: Event) -> None:
 
 def note(text: str) -> None:
     emit(Note(text))
+
+
+def detail(text: str) -> None:
+    emit(Detail(text))
 
 
 def warn(text: str) -> None:

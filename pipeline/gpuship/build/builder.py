@@ -2,17 +2,19 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from gpuship import events
+from gpuship.build.attempt import Attempt
 from gpuship.build.cache import CompileCache
-from gpuship.build.collect import collect_files
+from gpuship.build.effort import effort
 from gpuship.build.inputs import portable_inputs
-from gpuship.build.job import Job
+from gpuship.build.observing.observer import why_unobserved
+from gpuship.build.reads import ReadChecker
 from gpuship.build.registry import build_system_for
 from gpuship.build.sources import Sources
-from gpuship.errors import BuildError
 from gpuship.host.digests import tree_digest
-from gpuship.host.files import fresh_folder, read_record, write_atomically
+from gpuship.host.files import read_record, remove, write_atomically
 from gpuship.records import codec
 from gpuship.records.plan import PartBuild, Plan
 from gpuship.records.work import Built, explain
@@ -30,6 +32,7 @@ def check_buildable(part: PartBuild, toolbox: Toolbox) -> None:
 class Builder:
     def __init__(self, plan: Plan, toolbox: Toolbox, budget: Budget, cleanup: ExitStack) -> None:
         self.sources = Sources(plan, toolbox.lock)
+        self.checker = ReadChecker(plan.workspace.root, self.sources.left_out)
         self._workspace = plan.workspace
         self._toolbox = toolbox
         self._budget = budget
@@ -50,37 +53,60 @@ class Builder:
         toolchains = [identity(self.toolchain(each)) for each in (*part.all_needs, part)]
         return {
             "the toolchain": codec.digest(toolchains),
-            "a file's exec bit": self.sources.exec_bits(part.recipe.source),
+            "a file's mode": self.sources.kinds(part.recipe.source),
+            "the project's folder": codec.digest(self._workspace.root),
         }
 
-    def job(self, part: PartBuild) -> Job:
-        tree = self.sources.tree(part.recipe.source)
-        portable = {name: str(digest) for name, digest in portable_inputs(part, self.sources).items()}
-        return Job(
-            part=part,
-            inputs=portable | self.local_inputs(part),
-            tree=tree,
-            source=tree.folder,
-            workspace=self._workspace,
-            toolchain=self.toolchain(part),
-            budget=self._budget,
-            cache=self._cache,
-        )
+    def last_build(self, part: PartBuild) -> Built | None:
+        return read_record(Built, self._record_path(part))
+
+    def why_outdated(self, part: PartBuild, before: Built | None) -> str:
+        """Empty if a clean build would give what it gave last time. That holds only if it does for its needs."""
+        if before is None:
+            return explain(None, {})
+        return explain(before.inputs, self._inputs(part)) or self.checker.why_changed(before.reads)
 
     def build(self, part: PartBuild) -> Built:
         """The parts that it needs must have been built."""
-        job = self.job(part)
-        record = job.folder / "built.json"
-        before = read_record(Built, record)
-        why = explain(before.inputs if before else None, job.inputs)
-        if before and not why and tree_digest(job.out) == before.tree:
+        out = self._workspace.out(part.id)
+        before = self.last_build(part)
+        why = self.why_outdated(part, before)
+        if before and not why and tree_digest(out) == before.tree:
             return before
-        record.unlink(missing_ok=True)
+        inputs = self._inputs(part)
+        remove(self._record_path(part))
         with events.step(events.Stage.BUILD, part.id, why or "its output was changed"):
-            _run(job)
-        built = Built(job.inputs, tree_digest(job.out))
-        write_atomically(record, codec.dumps(built))
+            reads = self.attempt(part).run()
+        for line in effort(self._workspace.part(part.id)):
+            events.detail(line)
+        if not reads.is_whole:
+            reason = why_unobserved() or "it runs a program that cannot be traced"
+            events.note(f"{part.id} is built on every run, since gpuship cannot see what it reads: {reason}.")
+        built = Built(inputs, tree_digest(out), reads)
+        write_atomically(self._record_path(part), codec.dumps(built))
         return built
+
+    def attempt(self, part: PartBuild) -> Attempt:
+        return Attempt(
+            part=part,
+            tree=self.sources.tree(part.recipe.source),
+            toolchain=self.toolchain(part),
+            workspace=self._workspace,
+            left_out=self.sources.left_out,
+            budget=self._budget,
+            cache=self._cache,
+            checker=self.checker,
+        )
+
+    def _inputs(self, part: PartBuild) -> dict[str, str]:
+        inputs = {name: str(digest) for name, digest in portable_inputs(part, self.sources).items()}
+        for need in part.all_needs:
+            built = self.last_build(need)
+            inputs[f"what {need.name} built"] = built.tree if built else ""
+        return inputs | self.local_inputs(part)
+
+    def _record_path(self, part: PartBuild) -> Path:
+        return self._workspace.part(part.id) / "built.json"
 
 
 def _request(part: PartBuild) -> Request:
@@ -94,16 +120,3 @@ def _request(part: PartBuild) -> Request:
         commands=part.recipe.run,
         loads=part.shipping.loads,
     )
-
-
-def _run(job: Job) -> None:
-    system = build_system_for(job.part.recipe)
-    if system.writes_to_source:
-        # Several targets are built at once, so each gets a copy.
-        job = replace(job, source=job.tree.copy_to(job.folder / "source"))
-    fresh_folder(job.out)
-    write_atomically(job.log, b"")
-    system.build(job)
-    collect_files(job)
-    if not any(path.is_file() for path in job.out.rglob("*")):
-        raise BuildError(f"{job.part.id} built, but has no files to ship.", system.how_to_ship)

@@ -1,13 +1,28 @@
 """The compile cache: ccache on this machine, and a shared store behind it."""
 
 import os
+import shlex
+import shutil
+import sys
 import threading
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
+from gpuship.build import checked_cache
 from gpuship.host.files import cache_home
+from gpuship.records import codec
 from gpuship.toolchains.assemble import identity
+from gpuship.toolchains.toolbox import toolchains_folder
 from gpuship.toolchains.toolchain import Toolchain
+
+STATISTICS = ".ccache-calls"  # in a part's build tree
+
+_HEADER_SUFFIXES = ("", ".cuh", ".def", ".h", ".h++", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tcc")
+
+
+def ccache_folder() -> Path:
+    return Path(os.environ.get("CCACHE_DIR") or cache_home() / "ccache").absolute()
 
 
 class CompileCache:
@@ -19,14 +34,33 @@ class CompileCache:
         self._remote_storage: str | None = None
         self._mutex = threading.Lock()
 
-    def env(self, toolchain: Toolchain, source: Path) -> dict[str, str]:
+    def checked_env(self, toolchain: Toolchain, source: Path, folder: Path, scratch: Path) -> dict[str, str]:
+        """For an observed build. Its `ccache` is checked_cache.py, whether we call it or the project does."""
+        env = self._env(toolchain, source, folder)
+        ccache = shutil.which("ccache", path=toolchain.search_path)
+        if ccache is None:
+            return env
+        places = [str(scratch), str(toolchains_folder()), env["CCACHE_BASEDIR"]]
+        programs = folder / "bin"
+        _write_program(programs / "ccache", [checked_cache.CACHE, *places, ccache])
+        _write_program(programs / checked_cache.COMPILE_PROGRAM, [checked_cache.COMPILE, *places])
+        return env | {"PATH": os.pathsep.join([str(programs), toolchain.search_path])}
+
+    def unchecked_env(self, toolchain: Toolchain, source: Path, folder: Path, names: Iterable[str]) -> dict[str, str]:
+        """For an unobserved build. A new header may hide an old one, so the headers' names are in the key."""
+        headers = sorted(name for name in names if Path(name).suffix.lower() in _HEADER_SUFFIXES)
+        key = codec.digest([identity(toolchain), headers])
+        return self._env(toolchain, source, folder) | {"CCACHE_COMPILERCHECK": f"string:{key}"}
+
+    def _env(self, toolchain: Toolchain, source: Path, folder: Path) -> dict[str, str]:
         env = {
-            "CCACHE_DIR": os.environ.get("CCACHE_DIR") or str(cache_home() / "ccache"),
+            "CCACHE_DIR": str(ccache_folder()),
             "CCACHE_BASEDIR": str(self._base_folder(source)),
             "CCACHE_COMPILERCHECK": f"string:{identity(toolchain)}",
             "CCACHE_DEPEND": "1",  # a miss then costs no extra run of the preprocessor
             "CCACHE_NOHASHDIR": "1",
             "CCACHE_SLOPPINESS": "include_file_ctime,locale",
+            "CCACHE_STATSLOG": str(folder / "build" / STATISTICS),
         }
         if self._shared:
             env["CCACHE_REMOTE_STORAGE"] = self._serve(self._shared)
@@ -51,3 +85,11 @@ class CompileCache:
             if self._remote_storage is None:
                 self._remote_storage = self._cleanup.enter_context(serving(location))
             return self._remote_storage
+
+
+def _write_program(path: Path, arguments: list[str]) -> None:
+    """A script, because a project and ccache each want one word to call."""
+    command = shlex.join([sys.executable, "-I", "-S", checked_cache.__file__, *arguments])
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'))
+    path.chmod(0o755)

@@ -8,7 +8,6 @@ from pathlib import Path
 from gpuship import events
 from gpuship.build import launcher
 from gpuship.build.job import Job
-from gpuship.build.reuse import prepare_build_folder
 from gpuship.compat.systems import system_of
 from gpuship.compat.tables import numbers
 from gpuship.errors import ConfigError
@@ -17,7 +16,6 @@ from gpuship.records.plan import Recipe
 from gpuship.toolchains.toolbox import toolchains_folder
 from gpuship.toolchains.toolchain import Language, Step, Toolchain, joined_flags
 
-_CMAKE_FILES = ("CMakeLists.txt", ".cmake")
 _FIRST_NINJA_WITH_JOBSERVER = (1, 13)
 
 
@@ -31,9 +29,8 @@ class CMake:
         return True
 
     def build(self, job: Job) -> None:
-        prepare_build_folder(job, build_scripts=_CMAKE_FILES)
         ccache = _find_ccache(job)
-        env = job.cache.env(job.toolchain, job.source) | job.with_part_env(job.toolchain.flag_variables)
+        env = job.with_part_env(job.toolchain.flag_variables)
         _configure(job, ccache, env)
         _compile(job, env)
         if not job.part.recipe.files:
@@ -58,7 +55,7 @@ def settings(job: Job, ccache: Path | None) -> dict[str, str]:
 
 
 def _find_ccache(job: Job) -> Path | None:
-    found = shutil.which("ccache", path=job.toolchain.search_path)
+    found = shutil.which("ccache", path=job.env["PATH"])
     if found is None:
         events.note(f"{job.part.id} is built without a compile cache, since ccache is not on PATH.")
         return None
@@ -82,9 +79,7 @@ def _link_toolchains(job: Job) -> None:
     """Through this link the launcher gives fetched tools the same path on every machine."""
     if job.part.platform.system or not system_of(host_os()).keeps_links:
         return
-    link = job.build / launcher.LINK
-    link.unlink(missing_ok=True)
-    link.symlink_to(toolchains_folder())
+    (job.build / launcher.LINK).symlink_to(toolchains_folder())
 
 
 def _compile(job: Job, env: dict[str, str]) -> None:

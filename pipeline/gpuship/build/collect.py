@@ -2,16 +2,19 @@
 
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from gpuship.build import launcher
+from gpuship.build.cache import STATISTICS
 from gpuship.build.job import Job
+from gpuship.build.observing.journal import Access
 from gpuship.errors import BuildError
 from gpuship.host.digests import walk
 from gpuship.host.files import sha256_file
 from gpuship.work.globs import glob_pattern
 
-_NOT_OUTPUT = ("CMakeFiles", launcher.LINK)
+_NOT_OUTPUT = ("CMakeFiles", launcher.LINK, STATISTICS)
 _WILDCARDS = frozenset("*?[{")
 
 
@@ -31,12 +34,55 @@ def collect_files(job: Job) -> None:
 
 
 def _matches(job: Job, glob: str) -> list[Path]:
-    def is_skipped(path: Path) -> bool:
-        return path.name in _NOT_OUTPUT or path in (job.workspace.build, job.workspace.dist)
-
+    """What is left out of the source is found only where the glob names it outright."""
     folder, pattern = _where_to_look(job, glob)
+    job.observer.saw(Access.LOOK, folder)
+    if _WILDCARDS.isdisjoint(pattern):
+        return _named(job, folder / pattern)
     regex = glob_pattern(pattern)
-    return sorted(path for name, path in walk(folder, is_skipped) if regex.match(name))
+    return sorted(path for name, path in _files_in(job, folder, _depth(pattern)) if regex.match(name))
+
+
+def _depth(pattern: str) -> int | None:
+    """How many folders down it can match. Braces alone may name a folder, which stands for all in it."""
+    if "**" in pattern or "*" not in pattern:
+        return None
+    return pattern.count("/")
+
+
+def _named(job: Job, path: Path) -> list[Path]:
+    """A folder stands for all the files in it."""
+    if path.is_dir() and not path.is_symlink():
+        return sorted(file for _, file in _files_in(job, path, depth=None))
+    if os.path.lexists(path):
+        return [path]
+    return []
+
+
+def _files_in(job: Job, top: Path, depth: int | None) -> Iterator[tuple[str, Path]]:
+    """Down to `depth` folders. Each folder that is searched is an input, since a new file there may match."""
+
+    def is_skipped(path: Path) -> bool:
+        if path.name in _NOT_OUTPUT or _is_left_out(job, path):
+            return True
+        if not path.is_dir() or path.is_symlink():
+            return False
+        if depth is not None and len(path.relative_to(top).parts) > depth:
+            return True
+        job.observer.saw(Access.LIST, path)
+        return False
+
+    job.observer.saw(Access.LIST, top)
+    return walk(top, is_skipped)
+
+
+def _is_left_out(job: Job, path: Path) -> bool:
+    path = Path(os.path.normpath(path))
+    if job.copy and path.is_relative_to(job.source):
+        return job.tree.folder / path.relative_to(job.source) in job.left_out.release_files
+    is_in_a_part = job.folder.parent in path.parents
+    is_in_a_download = job.tree.is_download and path.is_relative_to(job.tree.folder)
+    return not is_in_a_part and not is_in_a_download and job.left_out(path)
 
 
 def _where_to_look(job: Job, glob: str) -> tuple[Path, str]:
@@ -56,6 +102,7 @@ def _where_to_look(job: Job, glob: str) -> tuple[Path, str]:
 
 def _copy_with_links(job: Job, path: Path, destination: Path) -> None:
     """A library comes with the links that lead to it, and a link with its file."""
+    job.observer.saw(Access.READ, path)
     real = Path(os.path.realpath(path))
     if not real.is_file():
         raise BuildError(f"{path} is a link that leads to no file.", "Correct the part's `files`.")

@@ -2,7 +2,6 @@
 
 from gpuship.build.job import Job
 from gpuship.errors import BuildError
-from gpuship.host.files import fresh_folder
 from gpuship.records.plan import Recipe
 from gpuship.toolchains import go, rust
 from gpuship.toolchains.toolchain import Step
@@ -19,7 +18,6 @@ class Commands:
 
     def build(self, job: Job) -> None:
         recipe = job.part.recipe
-        fresh_folder(job.build)
         cwd = job.source / recipe.dir
         if not cwd.is_dir():
             raise BuildError(f"The source of {job.part.id} has no folder {recipe.dir}.", "Correct `dir`.")

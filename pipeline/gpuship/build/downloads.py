@@ -1,23 +1,45 @@
 """Fetches and unpacks a source that is an archive, from its URL or from the Python package index."""
 
 import urllib.parse
+from collections.abc import Mapping
 from pathlib import Path
 
 from gpuship.archives.unpack import unpack
-from gpuship.host.files import fresh_folder, locked, remove_tree
+from gpuship.host.digests import Entry, scan
+from gpuship.host.files import fresh_folder, locked, read_record, remove_tree, write_atomically
+from gpuship.records import codec
 from gpuship.records.plan import Source
 from gpuship.toolchains.lock import Lock
 
 
-def download_source(source: Source, folder: Path, lock: Lock) -> Path:
-    """The folder appears whole or not at all, so one that is there is not fetched again."""
+def download_source(source: Source, folder: Path, lock: Lock) -> dict[str, Entry]:
+    """Gives the files of `folder`. One that is not as it was unpacked is unpacked again."""
+    record = folder.with_suffix(".unpacked")
+    memo = folder.with_suffix(".json")
     with locked(folder.with_suffix(".lock")):
-        if not folder.is_dir():
-            partial = folder.with_suffix(".partial")
-            unpack(_archive(source, lock), fresh_folder(partial))
-            _without_top_folder(partial).rename(folder)
-            remove_tree(partial)
-    return folder
+        entries = scan(folder, memo, _is_gits)
+        if read_record(str, record) != _digest(entries):
+            _unpack(source, folder, lock)
+            entries = scan(folder, memo, _is_gits)
+            write_atomically(record, codec.dumps(_digest(entries)))
+    return entries
+
+
+def _unpack(source: Source, folder: Path, lock: Lock) -> None:
+    partial = folder.with_suffix(".partial")
+    unpack(_archive(source, lock), fresh_folder(partial))
+    remove_tree(folder)
+    _without_top_folder(partial).rename(folder)
+    remove_tree(partial)
+
+
+def _is_gits(path: Path) -> bool:
+    """Some archives hold a repository, which git rewrites as it reads."""
+    return path.name == ".git"
+
+
+def _digest(entries: Mapping[str, Entry]) -> str:
+    return codec.digest({name: (entry.digest, entry.status.st_mode) for name, entry in entries.items()})
 
 
 def _archive(source: Source, lock: Lock) -> Path:

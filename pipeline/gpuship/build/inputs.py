@@ -3,7 +3,7 @@
 from gpuship.build.sources import Sources
 from gpuship.records import codec
 from gpuship.records.plan import PartBuild
-from gpuship.version import __version__
+from gpuship.version import CODE_INPUT, code_digest
 
 
 def portable_inputs(part: PartBuild, sources: Sources) -> dict[str, str | None]:
@@ -12,7 +12,7 @@ def portable_inputs(part: PartBuild, sources: Sources) -> dict[str, str | None]:
         "the source": sources.digest(part.recipe.source),
         **{f"`{key}`": codec.digest(value) for key, value in codec.to_json(part.recipe).items()},
         "the promise": codec.digest(part.platform),
-        "gpuship's version": __version__,
+        CODE_INPUT: code_digest(),
     }
     for need in part.needs:
         inputs[f"the part {need.name}"] = _digest_of_inputs(need, sources)

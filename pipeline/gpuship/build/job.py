@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuship.build.cache import CompileCache
 from gpuship.build.excerpt import excerpt
+from gpuship.build.left_out import LeftOut
+from gpuship.build.observing.observer import Observer
+from gpuship.build.private_copy import PrivateCopy
 from gpuship.build.sources import SourceTree
 from gpuship.errors import BuildError
 from gpuship.records.plan import PartBuild
@@ -21,13 +23,18 @@ from gpuship.work.budget import Budget
 @dataclass(frozen=True)
 class Job:
     part: PartBuild
-    inputs: Mapping[str, str]  # the name of each input: its digest
     tree: SourceTree
-    source: Path  # the tree's folder, or a copy of it
+    copy: PrivateCopy | None  # None for a build that reads its source in place
     workspace: Workspace
     toolchain: Toolchain
     budget: Budget
-    cache: CompileCache
+    env: Mapping[str, str]  # for each of its commands
+    observer: Observer
+    left_out: LeftOut
+
+    @property
+    def source(self) -> Path:
+        return self.copy.folder if self.copy else self.tree.folder
 
     @property
     def folder(self) -> Path:
@@ -75,14 +82,17 @@ class Job:
         return env
 
     def run(self, command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
-        """Runs one command into the log. `env` adds to the toolchain's environment."""
+        """Runs one command into the log. `env` adds to the job's environment."""
         name, *arguments = command
-        env = {**self.toolchain.env, "PATH": self.toolchain.search_path, **env}
+        env = {**self.env, **env}
         program = self._find_program(name, cwd, env["PATH"])
         with self.log.open("ab", buffering=0) as log:
             log.write(f"$ {shlex.join(command)}\n".encode())
             output_start = log.tell()
-            with process.started([program, *arguments], log, cwd=cwd, env=env) as running:
+            with (
+                self.observer.watching([program, *arguments]) as watched,
+                process.started(watched, log, cwd=cwd, env=env) as running,
+            ):
                 status = running.wait()
         if status != 0:
             output = self.log.read_bytes()[output_start:].decode(errors="replace")

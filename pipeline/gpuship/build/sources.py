@@ -2,29 +2,31 @@
 
 import functools
 import os
-import shutil
+import stat
+import sys
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gpuship.build.downloads import download_source
+from gpuship.build.left_out import LeftOut
+from gpuship.build.observing.journal import stamp
 from gpuship.errors import ConfigError
-from gpuship.host.digests import file_digests
-from gpuship.host.files import fresh_folder
+from gpuship.host.digests import Entry, scan
 from gpuship.records import codec
 from gpuship.records.plan import Plan, Source
 from gpuship.toolchains.lock import Lock
 
-_TOOL_FOLDERS = {".git", ".hg", ".nox", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
-# A folder that holds one of these is a virtual environment, somebody's own build tree, or an installed release.
-_MARKS_OF_OUTPUT = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG", ".gpuship.json")
-_WRITTEN_BY_INIT = ("tasks.py", "noxfile.py", ".github")
-
 
 class SourceTree:
-    def __init__(self, folder: Path, files: Mapping[str, str]) -> None:
+    """A source as it was when this run read it."""
+
+    def __init__(self, folder: Path, entries: Mapping[str, Entry], *, is_download: bool) -> None:
         self.folder = folder
-        self.files = files  # name: digest
+        self.entries = entries
+        self.is_download = is_download
+        self.files = {name: entry.digest for name, entry in entries.items() if entry.digest}
         self._texts: dict[tuple[str, ...], str] = {}
 
     @functools.cached_property
@@ -32,9 +34,18 @@ class SourceTree:
         return codec.digest(self.files)
 
     @functools.cached_property
-    def exec_bits(self) -> str:
-        executables = [name for name in self.files if os.access(f"{self.folder}/{name}", os.X_OK)]
-        return codec.digest(sorted(executables))
+    def kinds(self) -> str:
+        """What not every OS keeps: which names are programs, links or empty folders."""
+        modes = {name: entry.status.st_mode for name, entry in self.entries.items()}
+        return codec.digest({name: stat.S_IFMT(mode) | mode & stat.S_IXUSR for name, mode in modes.items()})
+
+    def has_changed(self, name: str) -> bool:
+        """Also true after an edit that was undone."""
+        entry = self.entries[name]
+        try:
+            return bool(entry.digest) and stamp(entry.path.lstat()) != stamp(entry.status)
+        except OSError:
+            return True
 
     def text_of(self, endings: tuple[str, ...]) -> str:
         """The files whose names end so, as one text."""
@@ -43,17 +54,6 @@ class SourceTree:
             self._texts[endings] = "".join(path.read_text(errors="replace") for path in paths if path.is_file())
         return self._texts[endings]
 
-    def copy_to(self, folder: Path) -> Path:
-        """A link stays a link, unless it leads to a file outside the tree, which the copy would not find."""
-        fresh_folder(folder)
-        for name in self.files:
-            original = self.folder / name
-            copy = folder / name
-            leads_outside = not Path(os.path.realpath(original)).is_relative_to(self.folder)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(original, copy, follow_symlinks=leads_outside and original.exists())
-        return folder
-
 
 class Sources:
     """Reads each source once in a run."""
@@ -61,7 +61,7 @@ class Sources:
     def __init__(self, plan: Plan, lock: Lock) -> None:
         self._plan = plan
         self._lock = lock
-        self._own_paths = _own_paths(plan)
+        self.left_out = LeftOut(plan)
         self._trees: dict[Source, SourceTree] = {}
         self._absent: set[Source] = set()
         self._mutex = threading.Lock()
@@ -74,11 +74,11 @@ class Sources:
             return None
         return self.tree(source).digest
 
-    def exec_bits(self, source: Source) -> str:
+    def kinds(self, source: Source) -> str:
         """Needs no download either: an archive's own digest covers them."""
         if source.folder is None:
             return ""
-        return self.tree(source).exec_bits
+        return self.tree(source).kinds
 
     def top_names(self, source: Source) -> tuple[str, ...]:
         """What shows that a source folder is on a machine. Tests' data does not, since it may be brought alone."""
@@ -107,13 +107,13 @@ class Sources:
     def _read(self, source: Source) -> SourceTree:
         own_place = self._plan.workspace.build / "sources" / codec.digest(source)[:12]
         if source.folder is None:
-            folder = download_source(source, own_place, self._lock)
-        else:
-            folder = self._beside_config(source.folder)
+            entries = download_source(source, own_place, self._lock)
+            return SourceTree(own_place, entries, is_download=True)
+        folder = self._beside_config(source.folder)
         if not folder.is_dir():
             raise ConfigError(f"The source {folder} is not a folder.", f"Check `source` in {self._plan.config}.")
-        memo = own_place.with_suffix(".json")
-        return SourceTree(folder, file_digests(folder, memo, self._is_not_source))
+        entries = scan(folder, own_place.with_suffix(".json"), self.left_out)
+        return SourceTree(folder, _without_our_output(entries), is_download=False)
 
     def _beside_config(self, path: str) -> Path:
         return (self._plan.config.parent / path).resolve()
@@ -123,18 +123,16 @@ class Sources:
         files = [file for test in tests for file in test.data.values()]
         return {self._beside_config(file.path) for file in files if file.path}
 
-    def _is_not_source(self, path: Path) -> bool:
-        if path.name in _TOOL_FOLDERS or path in self._own_paths:
-            return True
-        if path.suffix == ".tar" and path.parent == self._plan.config.parent:  # from --save
-            return True
-        return path.is_dir() and any((path / mark).exists() for mark in _MARKS_OF_OUTPUT)
 
-
-def _own_paths(plan: Plan) -> set[Path]:
-    """What gpuship itself reads or writes, which is no part's source."""
-    paths = {plan.config, plan.lock_file, plan.workspace.build, plan.workspace.dist, Path(plan.publish.to)}
-    paths |= {plan.config.parent / name for name in _WRITTEN_BY_INIT}
-    if plan.cache:
-        paths.add(Path(plan.cache))
-    return paths
+def _without_our_output(entries: Mapping[str, Entry]) -> dict[str, Entry]:
+    """A file that this run prints to is no source."""
+    streams = []
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            streams.append(os.fstat(stream.fileno()))
+    printed_to = [status for status in streams if stat.S_ISREG(status.st_mode)]
+    return {
+        name: entry
+        for name, entry in entries.items()
+        if not any(os.path.samestat(entry.status, status) for status in printed_to)
+    }

@@ -63,6 +63,8 @@ class Terminal:
                     self._err.line([("warning: ", "yellow"), event.text])
                 case events.Note():
                     self._err.line([event.text])
+                case events.Detail() if self._explain:
+                    self._err.line([(f"{'':16}{event.text}", "dim")])
                 case events.Started():
                     self._started(event)
                 case events.Finished():

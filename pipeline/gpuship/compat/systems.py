@@ -43,6 +43,7 @@ class System:
     default_glibc: str | None  # the oldest version that is promised by default; None where there is no glibc
     has_authenticode: bool
     keeps_empty_variables: bool
+    has_ptrace: bool  # through which a builder sees what a build reads
     ports: tuple[Port, ...]
 
     def program_file(self, name: str) -> str:
@@ -74,6 +75,7 @@ _LINUX = System(
     default_glibc="2.28",
     has_authenticode=False,
     keeps_empty_variables=True,
+    has_ptrace=True,
     ports=(
         Port(
             arch=Arch.X86_64,
@@ -123,6 +125,7 @@ _WINDOWS = System(
     default_glibc=None,
     has_authenticode=True,
     keeps_empty_variables=False,
+    has_ptrace=False,
     ports=(
         Port(
             arch=Arch.X86_64,

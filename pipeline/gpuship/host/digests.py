@@ -7,6 +7,8 @@ import re
 import stat
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship.host.files import read_own_file, sha256_file, write_atomically
@@ -22,11 +24,20 @@ def _nothing(path: Path) -> bool:
     return False
 
 
-def walk(folder: Path, skip: Skip = _nothing) -> Iterator[tuple[str, Path]]:
+@dataclass(frozen=True)
+class Entry:
+    path: Path  # for a link that leads outside the folder, what it leads to
+    status: os.stat_result  # from before it was read
+    digest: str  # of a file's content or a link's text; empty for a folder
+
+
+def walk(folder: Path, skip: Skip = _nothing, *, empty_folders: bool = False) -> Iterator[tuple[str, Path]]:
     """Every file and link, with its name relative to `folder`. Links to folders are not followed."""
     for parent, folders, files in os.walk(folder):
         here = Path(parent)
         prefix = "".join(f"{step}/" for step in here.relative_to(folder).parts)
+        if empty_folders and prefix and not folders and not files:
+            yield prefix.removesuffix("/"), here
         folders[:] = [name for name in folders if not skip(here / name)]
         links_to_folders = [name for name in folders if (here / name).is_symlink()]
         for name in files + links_to_folders:
@@ -36,17 +47,24 @@ def walk(folder: Path, skip: Skip = _nothing) -> Iterator[tuple[str, Path]]:
 
 
 def file_digests(folder: Path, memo: Path, skip: Skip = _nothing) -> dict[str, str]:
-    """The digest of each file's content. What a link leads to outside the folder counts as its content."""
+    return {name: entry.digest for name, entry in scan(folder, memo, skip).items() if entry.digest}
+
+
+def scan(folder: Path, memo: Path, skip: Skip = _nothing) -> dict[str, Entry]:
+    """Every file, link and empty folder. What a link leads to outside the folder counts as its content."""
     remembered = _Memo(memo)
-    digests = {}
+    entries = {}
     for name, path in _with_outside_links(folder, skip, (folder.resolve(),)):
-        status = path.lstat()
-        if stat.S_ISLNK(status.st_mode):
-            digests[name] = hashlib.sha256(os.fsencode(path.readlink())).hexdigest()
-        elif stat.S_ISREG(status.st_mode):
-            digests[name] = remembered.digest(name, path, status)
+        with suppress(FileNotFoundError):  # an editor's file of a moment
+            status = path.lstat()
+            if stat.S_ISLNK(status.st_mode):
+                entries[name] = Entry(path, status, hashlib.sha256(os.fsencode(path.readlink())).hexdigest())
+            elif stat.S_ISREG(status.st_mode):
+                entries[name] = Entry(path, status, remembered.digest(name, path, status))
+            elif stat.S_ISDIR(status.st_mode):
+                entries[name] = Entry(path, status, "")
     remembered.save()
-    return digests
+    return entries
 
 
 def tree_digest(folder: Path) -> str:
@@ -103,7 +121,7 @@ def _read_memo(path: Path) -> dict[str, object]:
 
 def _with_outside_links(folder: Path, skip: Skip, entered: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
     """`entered` holds the folders that are being walked, to which a link must not lead back."""
-    for name, path in walk(folder, skip):
+    for name, path in walk(folder, skip, empty_folders=True):
         outside = _outside_target(path, entered)
         if outside is None:
             yield name, path

@@ -7,11 +7,24 @@ from gpuship.records.target import Compiler, Pack
 
 
 @dataclass(frozen=True)
+class Reads:
+    """What a build used besides the files of its source, its needs and its fetched tools."""
+
+    states: Mapping[str, str]  # a path: what was there, which may be nothing
+    listings: Mapping[str, str]  # a folder: the digest of its names
+    repositories: Mapping[str, str]  # a work tree that git was asked about: the digest of git's state
+    search_path: str  # the user's PATH
+    portable: Mapping[str, str]  # those of the project that another machine can check, by name from the config
+    is_whole: bool  # false where the build could not be observed
+
+
+@dataclass(frozen=True)
 class Built:
     """A finished build. It stays on its machine."""
 
     inputs: Mapping[str, str]  # the name of each input: its digest
     tree: str  # the digest of what was built
+    reads: Reads
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,7 @@ class Bundled:
     pinned: Mapping[str, str] = field(default_factory=dict)  # a request in gpuship.lock: the digest of its pins
     toolchains: Mapping[str, str] = field(default_factory=dict)  # tool: version
     source_names: tuple[str, ...] = ()  # at the top of its source; a machine with none of them lacks that source
+    reads: Mapping[str, str] = field(default_factory=dict)  # `Reads.portable`, of the part and of those that it needs
 
 
 def explain(before: Mapping[str, str] | None, now: Mapping[str, str]) -> str:

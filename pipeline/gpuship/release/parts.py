@@ -20,6 +20,7 @@ from gpuship.records.target import Pack
 from gpuship.records.work import Built, Bundled, explain
 from gpuship.toolchains.assemble import pinned
 from gpuship.toolchains.toolbox import Toolbox
+from gpuship.version import CODE_INPUT
 from gpuship.work.budget import Budget
 from gpuship.work.packs import is_present
 
@@ -91,18 +92,19 @@ class Parts:
 
     def _described(self, part: PartBuild) -> Bundled:
         """Builds the part, and gives its record with no packs yet."""
-        built = self.built(part)
+        builds = [self.built(each) for each in (*part.all_needs, part)]
         toolchain = self._builder.toolchain(part)
         return Bundled(
             inputs={name: str(value) for name, value in self._inputs(part).items()},
             local_inputs=self._local_inputs(part),
-            tree=codec.digest([built.tree, [self.built(need).tree for need in part.all_needs]]),
+            tree=codec.digest([built.tree for built in builds]),
             packs=(),
             compiler=toolchain.compiler,
             builder=machine_id(create=True),
             pinned=pinned(toolchain),
             toolchains=toolchain.versions,
             source_names=self._builder.sources.top_names(part.recipe.source),
+            reads={name: digest for built in builds for name, digest in built.reads.portable.items()},
         )
 
     def _make_packs(self, part: PartBuild, why: str) -> tuple[Pack, ...]:
@@ -118,11 +120,26 @@ class Parts:
         if why := self._why_changed(part, before):
             return why
         if self._could_rebuild(part, before):
-            return explain(before.local_inputs, self._local_inputs(part))
+            return explain(before.local_inputs, self._local_inputs(part)) or self._why_built_anew(part, before)
+        if why := self._builder.checker.why_different(before.reads):
+            return why
         for request, digest in before.pinned.items():
             pins = self._toolbox.lock.get(request)
             if pins and codec.digest(pins) != digest:
                 return "the toolchain changed"
+        return ""
+
+    def _why_built_anew(self, part: PartBuild, before: Bundled) -> str:
+        """By the records of its build and of its needs', which hold what each of them read."""
+        trees = []
+        for each in (*part.all_needs, part):
+            built = self._builder.last_build(each)
+            why = self._builder.why_outdated(each, built)
+            if why or built is None:
+                return why
+            trees.append(built.tree)
+        if codec.digest(trees) != before.tree:
+            return "what was built changed"
         return ""
 
     def _why_changed(self, part: PartBuild, before: Bundled) -> str:
@@ -169,5 +186,5 @@ def record_path(plan: Plan, part_id: str) -> Path:
 def _bundle_inputs(record: Bundled) -> dict[str, str]:
     """A rebuild that gives the same files is not bundled again."""
     inputs = {**record.inputs, **record.local_inputs}
-    kept = ("what is shipped", "the signing key", "the toolchain", "gpuship's version")
+    kept = ("what is shipped", "the signing key", "the toolchain", CODE_INPUT)
     return {"what was built": record.tree} | {name: inputs.get(name, "") for name in kept}

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import uuid
+from pathlib import Path
 
 from gpuship.host.files import cache_home
 from gpuship.toolchains.toolchain import Language, Toolchain
@@ -12,6 +14,10 @@ def package(spec: str) -> str:
     return re.sub(r"^go(?![\w-])", "go-nocgo", spec)
 
 
+def cache_folder() -> Path:
+    return cache_home() / "go"
+
+
 def add(toolchain: Toolchain) -> None:
     toolchain.run_env |= {
         "GOOS": toolchain.port.go_os,
@@ -20,8 +26,10 @@ def add(toolchain: Toolchain) -> None:
         # Go's build id would cover the absolute paths in cgo's flags.
         "GOFLAGS": "-trimpath -buildvcs=false -ldflags=-buildid=",
         "GOTOOLCHAIN": "local",
-        "GOCACHE": str(cache_home() / "go"),
+        "GOCACHE": str(cache_folder()),
         "CGO_ENABLED": "1",
+        # Go's cache does not see a change to a C header or library, so packages with C in them are never hits.
+        "CGO_CPPFLAGS": f"-DGPUSHIP_BUILD_{uuid.uuid4().hex}",
         "CGO_CFLAGS": shlex.join(["-O2", *toolchain.flags[Language.C]]),
         "CGO_CXXFLAGS": shlex.join(["-O2", *toolchain.flags[Language.CXX]]),
         "CGO_LDFLAGS": shlex.join(toolchain.link_flags),

@@ -1,0 +1,142 @@
+"""Builds a part once, from an empty tree, and gives no result if what it read was changed meanwhile."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpuship.build import git
+from gpuship.build.cache import CompileCache, ccache_folder
+from gpuship.build.collect import collect_files
+from gpuship.build.job import Job
+from gpuship.build.left_out import LeftOut
+from gpuship.build.observing.journal import Rules
+from gpuship.build.observing.observer import IntrusionError, Observer, observing
+from gpuship.build.private_copy import PrivateCopy, copy_source, project_top
+from gpuship.build.reads import ReadChecker
+from gpuship.build.registry import build_system_for
+from gpuship.build.sources import SourceTree
+from gpuship.build.usage import Usage, usage_of
+from gpuship.errors import BuildError
+from gpuship.host.files import fresh_folder, remove, sha256_file, write_atomically
+from gpuship.records.plan import PartBuild
+from gpuship.records.settings import Workspace
+from gpuship.records.work import Reads
+from gpuship.toolchains import go
+from gpuship.toolchains.toolbox import toolchains_folder
+from gpuship.toolchains.toolchain import Toolchain
+from gpuship.work.budget import Budget
+
+
+@dataclass(frozen=True)
+class Attempt:
+    part: PartBuild
+    tree: SourceTree
+    toolchain: Toolchain
+    workspace: Workspace
+    left_out: LeftOut
+    budget: Budget
+    cache: CompileCache
+    checker: ReadChecker
+
+    def run(self) -> Reads:
+        top = project_top(self.tree.folder, self.workspace)
+        git_before = self._git_states(top)
+        usage = self._build_in_place() or self._build_in_a_copy()
+        if usage.disturbed:
+            raise self._changed_meanwhile(self.checker.shown(min(usage.disturbed)))
+        for folder, before in git_before.items():
+            if str(folder) in usage.repositories and (git.commit_state(folder) or "") != before.commit:
+                raise self._changed_meanwhile("git's commit or its tags")
+        return self.checker.record(usage, top, git_before)
+
+    @contextmanager
+    def job(self, *, in_a_copy: bool) -> Iterator[Job]:
+        folder = self.workspace.part(self.part.id)
+        remove(folder)
+        fresh_folder(folder / "build")
+        fresh_folder(self.workspace.out(self.part.id))
+        remove(self.workspace.log(self.part.id))
+        write_atomically(self.workspace.log(self.part.id), b"")
+        copy = copy_source(self.tree, folder / "source", self.workspace, self.left_out) if in_a_copy else None
+        with observing(self._rules(copy)) as observer:
+            yield Job(
+                part=self.part,
+                tree=self.tree,
+                copy=copy,
+                workspace=self.workspace,
+                toolchain=self.toolchain,
+                budget=self.budget,
+                env=self._env(copy.folder if copy else self.tree.folder, observer),
+                observer=observer,
+                left_out=self.left_out,
+            )
+
+    def _build_in_place(self) -> Usage | None:
+        """None for a build that changes its source. Several targets are built at once, so each needs a copy then."""
+        if build_system_for(self.part.recipe).writes_to_source:
+            return None
+        with suppress(IntrusionError), self.job(in_a_copy=False) as job:
+            usage = _build(job)
+            if job.observer.traces or not self._touched_files():
+                return usage
+        return None
+
+    def _build_in_a_copy(self) -> Usage:
+        with self.job(in_a_copy=True) as job:
+            if not job.observer.traces:
+                self._check_copy(job.source)
+            return _build(job)
+
+    def _touched_files(self) -> list[str]:
+        """Unobserved, a file that is gone may be one that the build renamed, as zlib's does."""
+        changed = [name for name in self.tree.files if self.tree.has_changed(name)]
+        return [name for name in changed if self.tree.entries[name].path.is_file()]
+
+    def _check_copy(self, copy: Path) -> None:
+        for name in self._touched_files():
+            if not (copy / name).is_symlink() and sha256_file(copy / name) != self.tree.files[name]:
+                raise self._changed_meanwhile(self.checker.shown(str(self.tree.folder / name)))
+
+    def _git_states(self, top: Path) -> dict[Path, git.GitState]:
+        """Whether the build asks git is known only afterwards."""
+        work_trees = {git.work_tree_of(top), git.work_tree_of(self.tree.folder)}
+        return {folder: self.checker.git_state(folder) for folder in work_trees if folder}
+
+    def _rules(self, copy: PrivateCopy | None) -> Rules:
+        folder = self.workspace.part(self.part.id)
+        ignored = [folder / "build", folder / "bin", folder / "out"]
+        ignored += [toolchains_folder(), go.cache_folder(), ccache_folder()]
+        ignored += [self.workspace.out(need.id) for need in self.part.all_needs]
+        if copy:
+            return Rules(_real(ignored))
+        return Rules(_real(ignored), str(self.tree.folder), _real(list(self.left_out.shared_folders)))
+
+    def _env(self, source: Path, observer: Observer) -> Mapping[str, str]:
+        folder = self.workspace.part(self.part.id)
+        env = self.toolchain.env | {"PATH": self.toolchain.search_path, "PYTHONDONTWRITEBYTECODE": "1"}
+        if self.tree.is_download:  # or it would take the commit of the repository that holds the config for its own
+            env["GIT_CEILING_DIRECTORIES"] = str(self.workspace.build)
+        if observer.traces:
+            return env | observer.env | self.cache.checked_env(self.toolchain, source, folder, observer.scratch)
+        return env | self.cache.unchecked_env(self.toolchain, source, folder, self.tree.files)
+
+    def _changed_meanwhile(self, what: str) -> BuildError:
+        return BuildError(
+            f"{what} changed while {self.part.id} was being built, so that build is thrown away.",
+            "Run the command again, and leave the source as it is until it ends.",
+        )
+
+
+def _build(job: Job) -> Usage:
+    system = build_system_for(job.part.recipe)
+    system.build(job)
+    collect_files(job)
+    if not any(path.is_file() for path in job.out.rglob("*")):
+        raise BuildError(f"{job.part.id} built, but has no files to ship.", system.how_to_ship)
+    return usage_of(job, job.observer.finish())
+
+
+def _real(paths: list[Path]) -> tuple[str, ...]:
+    return tuple(map(os.path.realpath, paths))

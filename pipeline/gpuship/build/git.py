@@ -1,0 +1,84 @@
+"""What git says about a work tree, for a build that asks git itself."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpuship.host import environment
+from gpuship.records import codec
+from gpuship.work import process
+
+_UNTRACKED = "? "
+
+
+@dataclass(frozen=True)
+class GitState:
+    commit: str  # a digest of the commit and its tags, which every clone agrees on
+    rest: str  # a digest of the branch, the other refs and the uncommitted changes
+
+
+def work_tree_of(folder: Path) -> Path | None:
+    for candidate in (folder, *folder.parents):
+        if (candidate / ".git").exists():
+            return candidate
+    return None
+
+
+def commit_state(work_tree: Path) -> str | None:
+    """None where git cannot say."""
+    return _commit_state(_refs(work_tree))
+
+
+def git_state(work_tree: Path, is_ours: Callable[[Path], bool]) -> GitState:
+    """`is_ours` tells the untracked files that come and go with gpuship's own work."""
+    refs = _refs(work_tree)
+    status = []
+    for line in _entries(work_tree, "status", "--porcelain=v2", "--branch", "-z"):
+        if not (line.startswith(_UNTRACKED) and is_ours(work_tree / line.removeprefix(_UNTRACKED))):
+            status.append(line)
+    has_edits = any(not line.startswith(("#", _UNTRACKED)) for line in status)
+    edits = _ask(work_tree, "diff", "--no-ext-diff", "HEAD") if has_edits else ""
+    return GitState(_commit_state(refs) or "", codec.digest([refs, status, edits]))
+
+
+def tracked_files(folder: Path) -> list[str]:
+    """Relative to `folder`, as the other lists are."""
+    return _entries(folder, "ls-files", "-z", "--recurse-submodules")
+
+
+def ignored_paths(folder: Path) -> list[str]:
+    """A folder that is ignored as a whole stands for all in it."""
+    entries = _entries(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return [entry.removesuffix("/") for entry in entries]
+
+
+def _refs(work_tree: Path) -> list[str]:
+    return _ask(work_tree, "show-ref", "--head", "--dereference").splitlines()
+
+
+def _commit_state(refs: list[str]) -> str | None:
+    by_name = {}
+    for line in refs:
+        commit, _, name = line.partition(" ")
+        by_name[name.removesuffix("^{}")] = commit  # an annotated tag's commit follows the tag itself
+    head = by_name.get("HEAD")
+    if head is None:
+        return None
+    tags = [name for name, commit in by_name.items() if commit == head and name.startswith("refs/tags/")]
+    return codec.digest([head, tags])
+
+
+def _entries(folder: Path, *arguments: str) -> list[str]:
+    return [entry for entry in _ask(folder, *arguments).split("\0") if entry]
+
+
+def _ask(folder: Path, *arguments: str) -> str:
+    """Empty where git fails, as it then does for the build too."""
+    git = shutil.which("git")
+    if git is None or work_tree_of(folder) is None:
+        return ""
+    result = process.run([git, "--no-optional-locks", *arguments], cwd=folder, env=environment.for_builds())
+    if result.status != 0:
+        return ""
+    return result.output

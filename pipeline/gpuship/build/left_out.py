@@ -1,0 +1,84 @@
+"""Which files of a source folder are not its source. One that a build reads all the same is an input by that."""
+
+import tarfile
+from contextlib import suppress
+from pathlib import Path
+
+from gpuship.build.cache import ccache_folder
+from gpuship.host.files import cache_home
+from gpuship.records.plan import Plan
+
+# gpuship shares build/ and dist/ with the project, which may keep its CMake files or its assets there.
+OURS_IN_BUILD = (
+    ".lock",
+    "archives",
+    "audit",
+    "data",
+    "images",
+    "libraries",
+    "logs",
+    "parts",
+    "runtime",
+    "smoke",
+    "sources",
+    "unpacked",
+)
+OURS_IN_DIST = ("audits", "data", "evidence", "packs", "parts", "store")
+
+_TOOL_FOLDERS = {".git", ".hg", ".nox", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+# A folder that holds one of these is a virtual environment, a tool's cache, or an installed release.
+_MARKS_OF_OUTPUT = ("pyvenv.cfg", "CACHEDIR.TAG", ".gpuship.json")
+_WRITTEN_BY_INIT = ("tasks.py", "noxfile.py", ".github")
+
+
+class LeftOut:
+    def __init__(self, plan: Plan) -> None:
+        workspace = plan.workspace
+        self._root = workspace.root
+        self.lock_file = plan.lock_file
+        self.shared_folders = (workspace.build, workspace.dist)
+        self.release_files = (plan.config, *(workspace.root / name for name in _WRITTEN_BY_INIT))
+        self._outputs = {plan.lock_file, Path(plan.publish.to), cache_home(), ccache_folder()}
+        self._outputs |= {workspace.build / name for name in OURS_IN_BUILD}
+        self._outputs |= {workspace.dist / name for name in OURS_IN_DIST}
+        if plan.cache:
+            self._outputs.add(Path(plan.cache))
+
+    def __call__(self, path: Path) -> bool:
+        return path in self.shared_folders or path in self.release_files or self.is_ours(path) or is_tools(path)
+
+    def comes_with_a_run(self, path: Path) -> bool:
+        """Whether a run of gpuship may make it, so that it says nothing about the project."""
+        return path in self.shared_folders or self.is_ours(path)
+
+    def is_ours(self, path: Path) -> bool:
+        """Whether gpuship wrote it, or it is a log of gpuship's run."""
+        if path in self._outputs:
+            return True
+        if path.name.endswith((".log", "nohup.out")):
+            return path.parent == self._root
+        if path.name.endswith(".tar"):
+            return path.is_relative_to(self._root) and _is_from_save(path)
+        return False
+
+
+def is_tools(path: Path) -> bool:
+    """Whether it is another tool's own folder."""
+    if path.name in _TOOL_FOLDERS:
+        return True
+    if not path.is_dir():
+        return False
+    return _is_build_tree(path) or any((path / mark).exists() for mark in _MARKS_OF_OUTPUT)
+
+
+def _is_build_tree(folder: Path) -> bool:
+    """A folder where somebody once ran `cmake .` is still source."""
+    was_configured = (folder / "CMakeCache.txt").exists() and (folder / "CMakeFiles").is_dir()
+    return was_configured and not (folder / "CMakeLists.txt").exists()
+
+
+def _is_from_save(path: Path) -> bool:
+    with suppress(OSError, tarfile.TarError), tarfile.open(path, "r:") as tar:
+        first = tar.next()
+        return first is None or first.name.startswith(("parts/", "evidence/", "audits/"))
+    return False

@@ -1,0 +1,1 @@
+"""Sees which files a build's commands really use."""

@@ -1,0 +1,196 @@
+"""Turns the paths that a build uses into the files that it depends on, each as it was when it was first used.
+
+It runs inside the tracer for every path, so it works on plain strings.
+"""
+
+import os
+import stat
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+ABSENT = "absent"
+FOLDER = "folder"
+GIT = ".git"
+
+_SPECIAL = "special"  # a pipe, a socket or a device
+_LINK = "link to "
+_MOST_LINKS = 40  # as many as the kernel follows
+_NOT_FILES = ("/proc/", "/sys/", "/dev/fd/", "/dev/std")
+_MAY_BE_WRITTEN = frozenset((GIT, "__pycache__"))
+_GIT_FILES = ("config", "shallow")  # those that change git's answers, and that `git_state.py` does not cover
+
+
+class Access(Enum):
+    LOOK = auto()  # asks whether it exists, or what it is
+    READ = auto()
+    LIST = auto()
+    WRITE = auto()
+    REPLACE = auto()  # makes or removes the name itself, and follows no link of that name
+    REMOVE = auto()
+    MAKE_FOLDER = auto()
+    MAKE_LINK = auto()
+
+
+_CHANGES_A_NAME = (Access.REPLACE, Access.REMOVE, Access.MAKE_FOLDER, Access.MAKE_LINK)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """All paths are real and absolute."""
+
+    ignored: tuple[str, ...]  # folders of the build's own, and those whose content is known otherwise
+    guarded: str | None = None  # a source that is shared with the user and other builds
+    unlisted: tuple[str, ...] = ()  # folders in it that hold gpuship's work, which no glob may enter
+
+
+@dataclass
+class Sightings:
+    states: dict[str, str] = field(default_factory=dict)  # path: its state at first sight
+    listings: dict[str, list[str]] = field(default_factory=dict)  # folder: its names at first sight
+    opened: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    repositories: set[str] = field(default_factory=set)  # work trees that git was asked about
+    intrusion: str = ""  # the guarded path for which the command was stopped
+    is_whole: bool = True  # false after a program whose calls cannot be read
+
+    def add(self, later: "Sightings") -> None:
+        self.states = later.states | self.states
+        self.listings = later.listings | self.listings
+        self.opened |= later.opened
+        self.written |= later.written
+        self.repositories |= later.repositories
+        self.is_whole &= later.is_whole
+
+
+def state_of(path: str) -> str:
+    try:
+        status = os.lstat(path)
+        if stat.S_ISLNK(status.st_mode):
+            return _LINK + os.readlink(path)
+    except OSError:
+        return ABSENT
+    if stat.S_ISDIR(status.st_mode):
+        return FOLDER
+    if not stat.S_ISREG(status.st_mode):
+        return _SPECIAL
+    return stamp(status)
+
+
+def stamp(status: os.stat_result) -> str:
+    """No program can set a ctime back, so an edit cannot hide."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def names_in(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}{os.sep}".startswith(os.path.join(folder, ""))
+
+
+class Journal:
+    def __init__(self, rules: Rules) -> None:
+        self.sightings = Sightings()
+        self._rules = rules
+        self._ignored = tuple(os.path.join(folder, "") for folder in rules.ignored)
+        self._seen: set[tuple[Access, str]] = set()
+        self._real_folders: dict[str, str] = {}
+
+    def has_seen(self, access: Access, path: str) -> bool:
+        return (access, path) in self._seen
+
+    def saw(self, access: Access, path: str) -> None:
+        """`path` is absolute, and otherwise as the program spelled it. The call has not happened yet."""
+        if path.startswith(_NOT_FILES):
+            return
+        if access in _CHANGES_A_NAME:
+            self._saw_change_of_name(access, path)
+            return
+        real = self._resolve(path)
+        self._seen.add((access, path))
+        if access is Access.WRITE:
+            self._saw_write(real)
+        elif not self._is_ignored(real):
+            self._saw_use(access, real)
+
+    def saw_git(self, access: Access, path: str) -> None:
+        """git looks at every file that it tracks, and rewrites its index as it reads. Its answers count instead."""
+        before, marker, inside = f"{path}/".partition(f"/{GIT}/")
+        if marker:
+            self._saw_repository(self._resolve(before or "/"), inside.rstrip("/"))
+        elif access is Access.READ:
+            self.saw(access, path)
+        elif access not in (Access.LOOK, Access.LIST):
+            self.sightings.written.add(self._resolve(path))
+
+    def _saw_repository(self, work_tree: str, inside: str) -> None:
+        if self._is_ignored(work_tree):
+            return
+        git_folder = os.path.join(work_tree, GIT)
+        self._note(git_folder)
+        if self.sightings.states[git_folder] != ABSENT:
+            self.sightings.repositories.add(work_tree)
+        if inside in _GIT_FILES:
+            self._note(os.path.join(git_folder, inside))
+
+    def _saw_use(self, access: Access, real: str) -> None:
+        self._note(real)
+        if access is Access.READ:
+            self.sightings.opened.add(real)
+        if access is Access.LIST:
+            self.sightings.listings.setdefault(real, names_in(real))
+            if real in self._rules.unlisted:
+                self.sightings.intrusion = real
+
+    def _saw_change_of_name(self, access: Access, path: str) -> None:
+        folder, name = os.path.split(path.rstrip("/"))
+        real = os.path.normpath(os.path.join(self._resolve(folder or "/"), name))
+        if access is Access.MAKE_LINK:  # any path may now lead elsewhere
+            self._seen.clear()
+            self._real_folders.clear()
+        exists = os.path.lexists(real)
+        if access is Access.REMOVE and not exists:
+            return
+        if access is Access.MAKE_FOLDER and exists:
+            return
+        self._saw_write(real)
+
+    def _saw_write(self, real: str) -> None:
+        if self._is_ignored(real):
+            return
+        self.sightings.written.add(real)
+        guarded = self._rules.guarded
+        if guarded and is_within(real, guarded) and _MAY_BE_WRITTEN.isdisjoint(real.split(os.sep)):
+            self.sightings.intrusion = real
+
+    def _resolve(self, path: str, links_left: int = _MOST_LINKS) -> str:
+        """The real path, or the first step of it that is no folder. Each link on the way is noted."""
+        if path in self._real_folders:
+            return self._real_folders[path]
+        parent, name = os.path.split(path)
+        if parent == path:
+            return path
+        folder = self._resolve(parent, links_left)
+        if parent not in self._real_folders and not os.path.isdir(folder):
+            return folder
+        real = os.path.normpath(os.path.join(folder, name))
+        state = state_of(real)
+        if state.startswith(_LINK) and links_left:
+            if not self._is_ignored(real):
+                self._note(real)
+            real = self._resolve(os.path.join(folder, state.removeprefix(_LINK)), links_left - 1)
+            state = state_of(real)
+        if state == FOLDER:
+            self._real_folders[path] = real
+        return real
+
+    def _note(self, real: str) -> None:
+        if real not in self.sightings.states and not real.startswith(_NOT_FILES):
+            self.sightings.states[real] = state_of(real)
+
+    def _is_ignored(self, real: str) -> bool:
+        return f"{real}{os.sep}".startswith(self._ignored)

@@ -1,0 +1,140 @@
+"""Sorts what a build was seen to use: its source, which has a digest, and all else, which is an input by itself."""
+
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpuship.build.job import Job
+from gpuship.build.observing.journal import ABSENT, FOLDER, GIT, Sightings, is_within, names_in, state_of
+
+
+@dataclass
+class Usage:
+    is_whole: bool
+    repositories: set[str]
+    states: dict[str, str] = field(default_factory=dict)
+    listings: dict[str, list[str]] = field(default_factory=dict)
+    opened: set[str] = field(default_factory=set)
+    disturbed: set[str] = field(default_factory=set)  # what somebody changed while the build used it
+
+
+def usage_of(job: Job, seen: Sightings) -> Usage:
+    sorter = _Sorter(job, seen)
+    for path, state in seen.states.items():
+        sorter.add(path, state)
+    for folder, names in seen.listings.items():
+        sorter.add_listing(folder, names)
+    return sorter.usage
+
+
+class _Sorter:
+    """It works on strings, since a large build uses tens of thousands of paths."""
+
+    def __init__(self, job: Job, seen: Sightings) -> None:
+        self.usage = Usage(seen.is_whole, seen.repositories)
+        self._job = job
+        self._seen = seen
+        self._source = str(job.source)
+        self._children = _children_by_folder(job)
+        self._places_of_tools = _places_of_tools(job.workspace.root)
+
+    def add(self, path: str, state: str) -> None:
+        name = self._name_in_source(path)
+        was_written = self._was_written(path)
+        if name is not None and (name in self._job.tree.entries or name in self._children):
+            # In a private copy, the build's own writes do not reach the original.
+            if self._job.copy or not was_written:
+                self._check_source(path, name, is_missing=state == ABSENT and not was_written)
+        elif name is not None and self._job.copy:
+            self._add_from_copy(path, name)
+        elif not is_within(path, str(self._job.folder)):
+            self._add_outside(path, state, was_written)
+
+    def add_listing(self, folder: str, names: list[str]) -> None:
+        name = self._name_in_source(folder)
+        if name in self._children:
+            for child in self._children[name].difference(names):
+                if not self._was_written(os.path.join(folder, child)):
+                    self.usage.disturbed.add(str(self._job.tree.folder / name / child))
+        elif name is not None and self._job.copy:
+            original = str(self._job.tree.folder / name)
+            if self._holds_extras(name):
+                self.usage.listings[original] = names_in(original)
+        elif not is_within(folder, str(self._job.folder)):
+            self.usage.listings[folder] = self._without_written(folder, names)
+
+    def _check_source(self, path: str, name: str, *, is_missing: bool) -> None:
+        is_opened_file = path in self._seen.opened and name in self._job.tree.entries
+        if is_missing or (is_opened_file and self._job.tree.has_changed(name)):
+            self.usage.disturbed.add(str(self._job.tree.folder / name))
+
+    def _add_from_copy(self, path: str, name: str) -> None:
+        """The copy holds some of what is left out of the source. Anything else in it is the build's own work."""
+        assert self._job.copy
+        original = str(self._job.tree.folder / name)
+        if name in self._job.copy.extras:
+            self._add_input(original, self._job.copy.extras[name], is_opened=path in self._seen.opened)
+        elif self._holds_extras(name) and not self._was_written(path):
+            self.usage.states[original] = state_of(original)
+
+    def _holds_extras(self, name: str) -> bool:
+        left_out = self._job.left_out
+        original = self._job.tree.folder / name
+        if left_out.is_ours(original):
+            return False
+        return any(original.is_relative_to(place) for place in (*left_out.shared_folders, *left_out.release_files))
+
+    def _add_outside(self, path: str, state: str, was_written: bool) -> None:
+        is_opened = path in self._seen.opened
+        if path.startswith(self._places_of_tools):
+            if not was_written:
+                self.usage.states[path] = state
+        elif was_written:
+            if is_opened and state != ABSENT:
+                self.usage.states[path] = state_of(path)
+        elif is_opened or not path.endswith(f"/{GIT}/index"):  # which any `git status` may rewrite
+            self._add_input(path, state, is_opened=is_opened)
+
+    def _add_input(self, path: str, state: str, *, is_opened: bool) -> None:
+        self.usage.states[path] = state
+        if is_opened and state not in (ABSENT, FOLDER):
+            self.usage.opened.add(path)
+            if f"/{GIT}/" not in path and state_of(path) != state:
+                self.usage.disturbed.add(path)
+
+    def _without_written(self, folder: str, names: list[str]) -> list[str]:
+        """As the folder is once the build has made and removed its own files there."""
+        now = set(names_in(folder))
+        written = {name for name in now.union(names) if os.path.join(folder, name) in self._seen.written}
+        return sorted(set(names).difference(written) | (now & written))
+
+    def _name_in_source(self, path: str) -> str | None:
+        if not is_within(path, self._source):
+            return None
+        return path[len(self._source) :].lstrip(os.sep).replace(os.sep, "/")
+
+    def _was_written(self, path: str) -> bool:
+        """By the build, or a folder around it was."""
+        while path not in self._seen.written:
+            parent = os.path.dirname(path)
+            if parent == path:
+                return False
+            path = parent
+        return True
+
+
+def _children_by_folder(job: Job) -> dict[str, set[str]]:
+    children: dict[str, set[str]] = defaultdict(set)
+    for name in job.tree.entries:
+        while name:
+            name, _, child = name.rpartition("/")
+            children[name].add(child)
+    return dict(children)
+
+
+def _places_of_tools(project: Path) -> tuple[str, ...]:
+    """Starts of paths. Tools such as Cargo keep caches and settings there, and change them while other builds run."""
+    home = os.path.realpath(Path.home())
+    places = (f"{home}/.", f"{home}/go/pkg/", "/etc/", "/run/", "/var/")
+    return tuple(place for place in places if not f"{project}/".startswith(place))
