@@ -86,10 +86,14 @@ class Given:
     """The values of one call. A flag that was not given, or that the command does not take, has its default."""
 
     def __init__(self, flags: Iterable[Flag[Any]], parsed: Mapping[str, Any]) -> None:
+        self._flags = tuple(flags)
         self._values = {}
-        for flag in flags:
+        for flag in self._flags:
             if parsed.get(flag.identifier) is not None:
                 self._values[flag] = flag.convert(parsed[flag.identifier])
+
+    def takes(self, flag: Flag[Any]) -> bool:
+        return flag in self._flags
 
     def __getitem__(self, flag: Flag[T]) -> T:
         value: T = self._values.get(flag, flag.default)

@@ -1,5 +1,6 @@
 """The stages of a release. Each also does whatever earlier work it lacks."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -76,16 +77,18 @@ def smoke(terminal: Terminal, given: Given) -> Reply:
     return _reply(terminal, plan, conclusion)
 
 
-@command(*flags.OF_A_RUN, flags.LOAD, flags.PARTIAL, flags.DRY_RUN)
+@command(*flags.OF_A_RUN, flags.LOAD, flags.PARTIAL, flags.DRY_RUN, flags.RELEASE_CHANNEL)
 def release(terminal: Terminal, given: Given) -> Reply:
     """Build, bundle, audit and smoke-test every target, and publish if all of that held."""
     from gpuship.release import publishing
 
     plan = load_plan(given)
-    publishing.check_publishable(plan, partial=given[flags.PARTIAL], dry_run=given[flags.DRY_RUN])
+    dry_run = given[flags.DRY_RUN]
+    loaded = [Path(path) for path in given[flags.LOAD]]
+    provenance = publishing.check_publishable(plan, partial=given[flags.PARTIAL], dry_run=dry_run, loaded=loaded)
     with running(plan, given) as run:
-        conclusion = publishing.release(run, dry_run=given[flags.DRY_RUN])
-    return _reply(terminal, plan, conclusion)
+        conclusion = publishing.release(run, provenance, dry_run=dry_run)
+    return _reply(terminal, plan, conclusion, _promotion(plan, given))
 
 
 publish = replace(
@@ -96,8 +99,15 @@ publish = replace(
 def load_plan(given: Given) -> "Plan":
     from gpuship.matrix.planner import make_plan
 
-    config = Path(given[flags.CONFIG])
-    return make_plan(config, version=given[flags.VERSION], targets=given[flags.TARGET], to=given[flags.TO])
+    # A command that has no use for the version must not stop at a question about it.
+    version = given[flags.VERSION] if given.takes(flags.VERSION) else "0"
+    return make_plan(
+        Path(given[flags.CONFIG]),
+        version=version,
+        targets=given[flags.TARGET],
+        to=given[flags.TO],
+        channel=given[flags.RELEASE_CHANNEL],
+    )
 
 
 @contextmanager
@@ -140,19 +150,29 @@ def _chosen_parts(plan: "Plan", given: Given) -> list["PartBuild"]:
     return [known[id] for id in given[flags.PART]]
 
 
-def _reply(terminal: Terminal, plan: "Plan", conclusion: "Conclusion") -> Reply:
+def _promotion(plan: "Plan", given: Given) -> str:
+    """The command that moves the release's channel to its version."""
+    words = ["gpuship", "promote", plan.version, "--channel", str(plan.publish.channel)]
+    if given[flags.CONFIG] != flags.CONFIG.default:
+        words += ["--config", given[flags.CONFIG]]
+    if store := given[flags.TO]:
+        words += ["--to", store]
+    return shlex.join(words)
+
+
+def _reply(terminal: Terminal, plan: "Plan", conclusion: "Conclusion", promotion: str = "") -> Reply:
     from gpuship.cli import reports
 
     reports.show_problems(terminal, conclusion.outcomes)
-    reports.summarise(plan, conclusion.outcomes)
-    document = reports.run_json(plan, conclusion.outcomes, conclusion.published)
+    reports.summarise(plan, conclusion)
+    document = reports.run_json(plan, conclusion, promotion)
     if conclusion.error:
         document["error"] = error_json(conclusion.error)
         if terminal.json:
             terminal.error(conclusion.error)
 
     def show() -> None:
-        reports.show_run(terminal, conclusion.outcomes, conclusion.published)
+        reports.show_run(terminal, plan, conclusion, promotion)
         if conclusion.error:
             terminal.error(conclusion.error)
 

@@ -18,7 +18,9 @@ from gpuship.records.text import human_size
 from gpuship.toolchains import catalog
 
 if TYPE_CHECKING:
+    from gpuship.publish.channels import Stayed
     from gpuship.publish.publisher import Published
+    from gpuship.release.conclusion import Conclusion
     from gpuship.release.outcome import Outcome
 
 _HEADERS = ("target", "size", "GPUs", "tests", "time")
@@ -55,7 +57,9 @@ def show_plan(terminal: Terminal, plan: Plan) -> None:
     terminal.table(("part build", "compiler", "targets", "GPU code"), rows)
 
 
-def run_json(plan: Plan, outcomes: Sequence["Outcome"], published: "Published | None") -> dict[str, Any]:
+def run_json(plan: Plan, conclusion: "Conclusion", promotion: str) -> dict[str, Any]:
+    """`promotion` is the command that would move a channel that stayed."""
+    outcomes = conclusion.outcomes
     targets = [
         {
             "id": outcome.planned.target.id,
@@ -73,7 +77,7 @@ def run_json(plan: Plan, outcomes: Sequence["Outcome"], published: "Published | 
         "version": plan.version,
         "targets": targets,
         "findings": findings,
-        "published": published,
+        "published": _published_json(plan, conclusion, promotion),
     }
 
 
@@ -92,12 +96,16 @@ def show_problems(terminal: Terminal, outcomes: Sequence["Outcome"]) -> None:
                 terminal.error(ReleaseError(f"{target}: {_failure(each)}", each.remedy))
 
 
-def summarise(plan: Plan, outcomes: Sequence["Outcome"]) -> None:
-    rows = ([plain(cell) for cell in _row(outcome)] for outcome in outcomes)
-    actions.summarise(f"{plan.name} {plan.version}", _HEADERS, rows)
+def summarise(plan: Plan, conclusion: "Conclusion") -> None:
+    rows = ([plain(cell) for cell in _row(outcome)] for outcome in conclusion.outcomes)
+    title = f"{plan.name} {plan.version}"
+    if conclusion.uncommitted:
+        title += " (dirty)"
+    actions.summarise(title, _HEADERS, rows)
 
 
-def show_run(terminal: Terminal, outcomes: Sequence["Outcome"], published: "Published | None") -> None:
+def show_run(terminal: Terminal, plan: Plan, conclusion: "Conclusion", promotion: str) -> None:
+    outcomes = conclusion.outcomes
     terminal.say()
     terminal.table(_HEADERS, map(_row, outcomes))
     terminal.say()
@@ -106,8 +114,12 @@ def show_run(terminal: Terminal, outcomes: Sequence["Outcome"], published: "Publ
         terminal.say((f"{count} ran ", "yellow"), f"{note}.")
     for reason, count in Counter(each.reason for each in evidence if not each.was_run).items():
         terminal.say((f"{count} not run: ", "yellow"), f"{reason}.")
-    if published:
+    if conclusion.uncommitted:
+        _show_dirty(terminal, conclusion.uncommitted)
+    if published := conclusion.published:
         _show_published(terminal, published)
+        if published.stayed:
+            _show_stayed(terminal, plan, published.stayed, promotion, dry_run=published.dry_run)
 
 
 def evidence_summary(evidence: Sequence[Evidence]) -> str:
@@ -136,6 +148,42 @@ def _failure(evidence: Evidence) -> str:
     if not (evidence.is_main_run or evidence.automatic):
         where += f", {evidence.room}"
     return f"the test {evidence.test!r} ({where}) {evidence.reason}"
+
+
+def _published_json(plan: Plan, conclusion: "Conclusion", promotion: str) -> dict[str, Any] | None:
+    if conclusion.published is None:
+        return None
+    document: dict[str, Any] = codec.to_json(conclusion.published)
+    document["dirty"] = bool(conclusion.uncommitted)
+    if stayed := conclusion.published.stayed:
+        document["stayed"] |= {"message": _why_it_stayed(plan, stayed), "command": promotion}
+    return document
+
+
+def _show_dirty(terminal: Terminal, uncommitted: Sequence[str]) -> None:
+    from gpuship.release.uncommitted import first_few
+
+    terminal.say(("The tree was dirty: ", "yellow"), f"it had uncommitted changes in {first_few(uncommitted)}.")
+
+
+def _show_stayed(terminal: Terminal, plan: Plan, stayed: "Stayed", promotion: str, *, dry_run: bool) -> None:
+    terminal.say((_why_it_stayed(plan, stayed), "yellow"))
+    if dry_run:
+        terminal.say(f"To move the channel anyway, add --channel {stayed.channel}.")
+    else:
+        terminal.say(f"Users get {plan.version} with `install --version {plan.version}`.")
+        terminal.say(f"To move the channel anyway: {promotion}")
+
+
+def _why_it_stayed(plan: Plan, stayed: "Stayed") -> str:
+    from gpuship.publish.latest import Reason
+
+    reasons = {
+        Reason.PRE_RELEASE: "is a pre-release or a dev version",
+        Reason.OLDER: "is older",
+        Reason.UNORDERED: "cannot be ordered against it",
+    }
+    return f"The channel {stayed.channel} stays at {stayed.version}, since {plan.version} {reasons[stayed.reason]}."
 
 
 def _show_published(terminal: Terminal, published: "Published") -> None:

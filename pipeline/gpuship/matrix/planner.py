@@ -20,28 +20,36 @@ from gpuship.matrix.tests import tests_for
 from gpuship.matrix.version import release_version
 from gpuship.records.audit import Waiver
 from gpuship.records.plan import Plan, PlannedTarget
-from gpuship.records.settings import ImageSettings, PublishSettings, Requirement
+from gpuship.records.settings import ChannelMoves, ImageSettings, PublishSettings, Requirement
 from gpuship.records.target import PackFormat
 from gpuship.records.text import check_segment, fill
 from gpuship.store import locate
 
 
-def make_plan(path: Path, *, version: str | None = None, targets: Sequence[str] = (), to: str | None = None) -> Plan:
+def make_plan(
+    path: Path,
+    *,
+    version: str | None = None,
+    targets: Sequence[str] = (),
+    to: str | None = None,
+    channel: str | None = None,
+) -> Plan:
     """The keywords are the command line's: `targets` are globs of ids, and `to` is another store."""
     loaded = load_config(path)
     config = loaded.config
-    version = release_version(loaded.folder, version)
+    version, revision = release_version(loaded.folder, version)
     plan = Plan(
         name=config.name,
         version=version,
         config=loaded.folder / path.name,
         cache=_cache(loaded),
         targets=_targets(loaded, version),
-        publish=publish_settings(loaded, to),
+        publish=_with_channel(publish_settings(loaded, to), channel),
         allow=_waivers(loaded),
         image=_image(loaded, version),
         system=config.has_system_toolchains,
         runners={name: tuple(labels) for name, labels in config.runners.model_dump(by_alias=True).items()},
+        revision=revision,
     )
     if targets:
         return _select(plan, targets)
@@ -59,6 +67,7 @@ def publish_settings(loaded: Loaded, to: str | None) -> PublishSettings:
         require={channel: tuple(map(Requirement, needs)) for channel, needs in section.require.items()},
         unsafe_writes=section.unsafe_writes,
         key=loaded.config.sign.manifest,
+        moves=ChannelMoves.IF_NEW if "channel" in section.model_fields_set else ChannelMoves.FORWARD,
     )
     if to is None:
         return settings
@@ -66,6 +75,12 @@ def publish_settings(loaded: Loaded, to: str | None) -> PublishSettings:
     if other_store == store:
         return settings
     return replace(settings, to=other_store, url=None)  # the public address is that of the config's store
+
+
+def _with_channel(settings: PublishSettings, given: str | None) -> PublishSettings:
+    if given is None:
+        return settings
+    return replace(settings, channel=_channel(check_segment("channel", given)), moves=ChannelMoves.ALWAYS)
 
 
 def _channel(name: str) -> str | None:

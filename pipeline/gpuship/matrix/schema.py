@@ -205,7 +205,11 @@ class Publish(Section):
 
     to: str = key("A folder, or `s3://bucket/prefix`.", "dist/store")
     url: f.Url | None = key("The store's public address.")
-    channel: f.Name = key("The channel that `release` moves. `none` moves nothing.", "latest")
+    channel: f.Name = key(
+        "The channel that `release` moves to each new version. `none` moves nothing. "
+        "Without this key, `latest` moves only forward.",
+        "latest",
+    )
     require: dict[f.Name, Many[Annotated[str, f.one_of("run", "native", "gpu")]]] = key(
         "What each channel needs: `run`, `native`, `gpu`.", {}
     )

@@ -1,14 +1,62 @@
-"""Moves channels after a version is published."""
+"""Moves channels: for a release, a promotion and a rollback."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from gpuship.compat.tables import nearest
 from gpuship.errors import InputError, StoreError
 from gpuship.publish.gates import check_requirements
+from gpuship.publish.latest import Reason, reason_to_stay
 from gpuship.records.manifest import Channel
-from gpuship.records.settings import Requirement
+from gpuship.records.settings import ChannelMoves, PublishSettings, Requirement
 from gpuship.store.lease import holding
 from gpuship.store.product import Product
+
+
+@dataclass(frozen=True)
+class Stayed:
+    """A channel that a release did not move."""
+
+    channel: str
+    version: str  # the one that it keeps
+    reason: Reason
+
+
+@dataclass(frozen=True)
+class Move:
+    """What the release of a version does to its channel."""
+
+    product: Product
+    version: str
+    settings: PublishSettings
+
+    def foresee(self) -> Stayed | None:
+        return self._stayed_at(self._current())
+
+    def is_asked_again(self) -> bool:
+        """For a version that is published already."""
+        if self.settings.channel is None or self.settings.moves != ChannelMoves.ALWAYS:
+            return False
+        return self._current() != self.version
+
+    def carry_out(self) -> Stayed | None:
+        """Decides again on the very content that it replaces, so that it is right even if the lease was lost."""
+        if self.settings.channel is None:
+            return None
+        after = self.product.move_channel(self.settings.channel, self.version, self._stayed_at)
+        return self._stayed_at(after.version)
+
+    def _current(self) -> str | None:
+        if self.settings.channel and (channel := self.product.channel(self.settings.channel)):
+            return channel.version
+        return None
+
+    def _stayed_at(self, current: str | None) -> Stayed | None:
+        if self.settings.channel is None or current is None or self.settings.moves != ChannelMoves.FORWARD:
+            return None
+        if reason := reason_to_stay(current, self.version):
+            return Stayed(self.settings.channel, current, reason)
+        return None
 
 
 def promote(product: Product, version: str, channel: str, required: Sequence[Requirement]) -> Channel:

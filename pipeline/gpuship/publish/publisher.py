@@ -12,15 +12,16 @@ from gpuship.errors import StoreError
 from gpuship.host.files import sha256_file
 from gpuship.host.secrets import read_secret
 from gpuship.publish import extras
+from gpuship.publish.channels import Move, Stayed
 from gpuship.publish.gates import check_requirements
 from gpuship.records import codec
-from gpuship.records.manifest import Manifest
+from gpuship.records.manifest import Manifest, manifest_bytes
 from gpuship.records.settings import PublishSettings, Workspace
 from gpuship.records.target import Pack, pack_digests
 from gpuship.store import open_store
 from gpuship.store.base import Upload, tag_of
 from gpuship.store.lease import Lease, holding
-from gpuship.store.product import MANIFEST, PENDING, LaterEvidence, Product
+from gpuship.store.product import MANIFEST, PENDING, LaterEvidence, Product, with_evidence
 
 _PARALLEL_PACKS = 4
 _REPLACE_ATTEMPTS = 3
@@ -33,6 +34,7 @@ class Published:
     is_new: bool
     uploaded: tuple[Pack, ...]
     dry_run: bool = False
+    stayed: Stayed | None = None
 
 
 def publish(manifest: Manifest, settings: PublishSettings, workspace: Workspace, *, dry_run: bool = False) -> Published:
@@ -44,9 +46,10 @@ def publish(manifest: Manifest, settings: PublishSettings, workspace: Workspace,
             work = publisher.survey()  # another publisher may have run meanwhile
             why = "the store lacks it" if work.is_new else "it adds to the store"
             with events.step(events.Stage.PUBLISH, manifest.version, why):
-                publisher.carry_out(work, lease)
+                work = publisher.carry_out(work, lease)
     channel = settings.channel if work.moves_channel else None
-    return Published(_address(product, manifest.version, settings.url), channel, work.is_new, work.packs, dry_run)
+    address = _address(product, manifest.version, settings.url)
+    return Published(address, channel, work.is_new, work.packs, dry_run, work.stayed)
 
 
 def _address(product: Product, version: str, public_url: str | None) -> str:
@@ -63,13 +66,18 @@ def archive_path(version: str, archive: Pack) -> Pack:
 @dataclass(frozen=True)
 class _Work:
     is_new: bool
-    moves_channel: bool
+    settles_channel: bool  # it moves, or stays for good
+    stayed: Stayed | None
     packs: tuple[Pack, ...]
     evidence: tuple[LaterEvidence, ...] = ()
 
     @property
     def is_needed(self) -> bool:
-        return self.is_new or self.moves_channel or bool(self.packs or self.evidence)
+        return self.is_new or self.settles_channel or bool(self.packs or self.evidence)
+
+    @property
+    def moves_channel(self) -> bool:
+        return self.settles_channel and self.stayed is None
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,8 @@ class _Publisher:
             return self._work_for_new_version()
         return self._work_to_complete(existing)
 
-    def carry_out(self, work: _Work, lease: Lease) -> None:
+    def carry_out(self, work: _Work, lease: Lease) -> _Work:
+        """Returns what was done."""
         if work.is_new:
             self._create_version(work.packs, lease)
         else:
@@ -100,31 +109,49 @@ class _Publisher:
             self.product.store.put(self._key("evidence", name), codec.dumps(batch), None)
         if work.moves_channel:
             lease.confirm()
-            if self.settings.channel:
-                self.product.move_channel(self.settings.channel, self.manifest.version)
+            work = replace(work, stayed=self._move.carry_out())
+        if work.settles_channel:
             self.product.store.delete(self._key(PENDING))
+        return work
+
+    @property
+    def _move(self) -> Move:
+        return Move(self.product, self.manifest.version, self.settings)
 
     def _key(self, *steps: str) -> str:
         return self.product.key(self.manifest.version, *steps)
 
     def _work_for_new_version(self) -> _Work:
-        channel = self.settings.channel
-        check_requirements(self.manifest, channel, self.settings.require.get(channel or "", ()))
+        stayed = self._move.foresee()
+        self._check_fit(self.manifest, None if stayed else self.settings.channel)
         # An archive is not stored under its digest, so one that an interrupted publish left may be another build's.
         packs = tuple(pack for pack in self.manifest.files if _is_archive(pack) or self._lacks(pack))
-        return _Work(is_new=True, moves_channel=True, packs=packs)
+        return _Work(is_new=True, settles_channel=True, stayed=stayed, packs=packs)
 
     def _work_to_complete(self, existing: Manifest) -> _Work:
         self._refuse_other_identity(existing)
         was_interrupted = self.product.store.stat(self._key(PENDING)) is not None
         lost = tuple(pack for pack in self.manifest.files if pack in existing.files and self._lacks(pack))
-        evidence = self._new_evidence(self.product.with_later_evidence(existing))
-        return _Work(is_new=False, moves_channel=was_interrupted, packs=lost, evidence=evidence)
+        stored = self.product.with_later_evidence(existing)
+        work = _Work(
+            is_new=False,
+            settles_channel=was_interrupted or self._move.is_asked_again(),
+            stayed=self._move.foresee(),
+            packs=lost,
+            evidence=self._new_evidence(stored),
+        )
+        if work.moves_channel:
+            self._check_fit(with_evidence(stored, work.evidence), self.settings.channel)
+        return work
+
+    def _check_fit(self, manifest: Manifest, channel: str | None) -> None:
+        """A channel's `require` binds only the versions that it is to name."""
+        check_requirements(manifest, channel, self.settings.require.get(channel or "", ()))
 
     def _create_version(self, packs: Sequence[Pack], lease: Lease) -> None:
         version = self.manifest.version
         manifest = replace(self.manifest, created=datetime.now(UTC).isoformat(timespec="microseconds"))
-        data = codec.dumps(manifest)
+        data = manifest_bytes(manifest)
         # Before any upload, so that a bad key changes nothing.
         side_files = extras.side_files(manifest, data, self.settings.url, self._secret_key())
 

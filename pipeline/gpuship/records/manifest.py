@@ -37,6 +37,7 @@ class Manifest:
     targets: tuple[ReleasedTarget, ...]
     commit: str | None = None
     created: str = ""  # ISO 8601, in UTC; it orders the versions
+    dirty: bool = False  # the tree had changes that `commit` lacks
 
     @property
     def files(self) -> tuple[Pack, ...]:
@@ -54,6 +55,14 @@ class Manifest:
 class Channel:
     version: str
     previous: str | None = None
+
+
+def manifest_bytes(manifest: Manifest) -> bytes:
+    """`dirty` is written only where it is true: without a commit, nobody knows that it is false."""
+    document = codec.to_json(manifest)
+    if not manifest.dirty:
+        del document["dirty"]
+    return codec.dumps(document)
 
 
 def parse_manifest(data: bytes, where: str) -> Manifest:

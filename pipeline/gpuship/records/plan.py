@@ -92,6 +92,15 @@ class PlannedTarget:
 
 
 @dataclass(frozen=True)
+class Revision:
+    """A commit that is checked out."""
+
+    repository: Path
+    commit: str
+    tag: str | None = None  # the one that gave the version
+
+
+@dataclass(frozen=True)
 class Plan:
     name: str
     version: str
@@ -104,6 +113,7 @@ class Plan:
     system: bool = False
     cache: str | None = None
     runners: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    revision: Revision | None = None  # where git gave the version
 
     @property
     def workspace(self) -> Workspace:

@@ -44,6 +44,14 @@ class Workspace:
         return self.build / "logs" / f"{id}.log"
 
 
+class ChannelMoves(StrEnum):
+    """When a release moves its channel."""
+
+    FORWARD = "forward"  # nobody named it, so it is `latest`, and must stay true to that
+    IF_NEW = "if-new"  # the config names it; a repeated release must not undo a rollback
+    ALWAYS = "always"  # --channel names it
+
+
 @dataclass(frozen=True)
 class PublishSettings:
     to: str  # an absolute folder, or s3://bucket/prefix
@@ -52,6 +60,7 @@ class PublishSettings:
     require: Mapping[str, tuple[Requirement, ...]] = field(default_factory=dict)  # by channel
     unsafe_writes: bool = False  # accept a store that lacks conditional writes
     key: str | None = None  # sign.manifest: the name of a variable, or a file relative to the config's folder
+    moves: ChannelMoves = ChannelMoves.IF_NEW
 
 
 @dataclass(frozen=True)

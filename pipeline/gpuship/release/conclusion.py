@@ -16,6 +16,7 @@ class Conclusion:
     outcomes: Sequence[Outcome]
     published: "Published | None" = None
     error: GpushipError | None = None  # of the run, and not of one target
+    uncommitted: tuple[str, ...] = ()  # the files that made a release dirty
 
     @property
     def exit_status(self) -> int:

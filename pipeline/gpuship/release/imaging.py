@@ -7,7 +7,6 @@ from gpuship import events
 from gpuship.errors import ConfigError, ReleaseError
 from gpuship.events import Stage
 from gpuship.host.machine import host_arch
-from gpuship.matrix.version import source_commit
 from gpuship.outputs import builder_image, image
 from gpuship.outputs.base import Output
 from gpuship.outputs.daemon import Daemon, ImageId
@@ -15,7 +14,9 @@ from gpuship.records.plan import Plan
 from gpuship.records.smoke import Evidence
 from gpuship.release.conclusion import all_held
 from gpuship.release.outcome import Outcome
+from gpuship.release.provenance import read_provenance
 from gpuship.release.run import Run
+from gpuship.release.uncommitted import first_few
 from gpuship.smoke.runners.containers import Container
 
 EARLIER_STAGES = (Stage.BUNDLE, Stage.AUDIT)
@@ -37,9 +38,8 @@ class Imager:
             raise ConfigError(f"{plan.config} has no `image`.", remedy)
         self._settings = plan.image
         self._daemon = Daemon()
-        self._output: Output[ImageId] = image.ImageOutput(
-            self._daemon, plan, plan.image, source_commit(plan.workspace.root)
-        )
+        self._provenance = read_provenance(plan)
+        self._output: Output[ImageId] = image.ImageOutput(self._daemon, plan, plan.image, self._provenance.commit)
         self.plan = self._testable_here(plan)
         self._daemon.connect()
 
@@ -54,6 +54,10 @@ class Imager:
             if not any(evidence.passed for evidence in built.evidence):
                 message = f"No test ran in {built.tag}, so nothing was pushed."
                 raise ReleaseError(message, "Add a test, or use a GPU machine.")
+        if uncommitted := self._provenance.confirmed().uncommitted:
+            events.warn(
+                f"These images are dirty: they were built with uncommitted changes in {first_few(uncommitted)}."
+            )
         for built in images:
             with events.step(Stage.PUSH, built.tag):
                 self._daemon.push(built.tag)

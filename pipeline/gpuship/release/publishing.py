@@ -1,23 +1,24 @@
 """A release: every stage, and then a published version if all of them held."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from gpuship.errors import GpushipError, InputError, ReleaseError
 from gpuship.events import Stage
 from gpuship.host.secrets import read_secret
-from gpuship.matrix.version import source_commit
 from gpuship.outputs.archive import ArchiveOutput
 from gpuship.outputs.base import Output
 from gpuship.publish.publisher import archive_path, publish
-from gpuship.records.manifest import FORMAT, Manifest
+from gpuship.records.manifest import FORMAT, Manifest, ReleasedTarget
 from gpuship.records.plan import Plan
 from gpuship.records.target import Pack
 from gpuship.release.conclusion import Conclusion, all_held
 from gpuship.release.outcome import Outcome
+from gpuship.release.provenance import Provenance, read_provenance
 from gpuship.release.run import Run
 
 
-def check_publishable(plan: Plan, *, partial: bool, dry_run: bool) -> None:
+def check_publishable(plan: Plan, *, partial: bool, dry_run: bool, loaded: Sequence[Path] = ()) -> Provenance:
     """What would stop the publish, said before hours of building."""
     if plan.left_out and not partial:
         raise InputError(
@@ -26,21 +27,29 @@ def check_publishable(plan: Plan, *, partial: bool, dry_run: bool) -> None:
         )
     if plan.publish.key and not dry_run:
         read_secret(plan.publish.key, plan.workspace.root)
+    provenance = read_provenance(plan, loaded)
+    provenance.refuse_dirty_tag()
+    return provenance
 
 
-def release(run: Run, *, dry_run: bool) -> Conclusion:
+def release(run: Run, provenance: Provenance, *, dry_run: bool) -> Conclusion:
     plan = run.plan
     outcomes = run.through((Stage.BUNDLE, Stage.AUDIT, Stage.SMOKE))
     if not all_held(outcomes):
         return Conclusion(outcomes, error=ReleaseError("Nothing was published."))
     try:
-        published = publish(_manifest(plan, outcomes), plan.publish, plan.workspace, dry_run=dry_run)
+        targets = _released_targets(plan, outcomes)
+        provenance = provenance.confirmed()
+        manifest = Manifest(
+            FORMAT, plan.name, plan.version, targets, provenance.commit, dirty=bool(provenance.uncommitted)
+        )
+        published = publish(manifest, plan.publish, plan.workspace, dry_run=dry_run)
     except GpushipError as error:
         return Conclusion(outcomes, error=error)
-    return Conclusion(outcomes, published)
+    return Conclusion(outcomes, published, uncommitted=provenance.uncommitted)
 
 
-def _manifest(plan: Plan, outcomes: Sequence[Outcome]) -> Manifest:
+def _released_targets(plan: Plan, outcomes: Sequence[Outcome]) -> tuple[ReleasedTarget, ...]:
     archives: Output[Pack] = ArchiveOutput(plan.workspace)
     targets = []
     for outcome in outcomes:
@@ -48,4 +57,4 @@ def _manifest(plan: Plan, outcomes: Sequence[Outcome]) -> Manifest:
         if archives.applies_to(outcome.planned):
             archive = archive_path(plan.version, archives.make(outcome.planned, outcome.packs))
         targets.append(outcome.released(archive))
-    return Manifest(FORMAT, plan.name, plan.version, tuple(targets), source_commit(plan.workspace.root))
+    return tuple(targets)

@@ -1,6 +1,6 @@
 """One product's folder in a store, and the names of the things in it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpuship.compat.tables import nearest
@@ -71,22 +71,22 @@ class Product:
     def channel_names(self) -> list[str]:
         return sorted(path.removeprefix("channels/").removesuffix(".json") for path in self.files("channels"))
 
-    def move_channel(self, name: str, version: str) -> Channel:
+    def move_channel(self, name: str, version: str, stays: Callable[[str], object] | None = None) -> Channel:
+        """Returns it as it is then. `stays` is asked whether the channel keeps the version that it names."""
         path = channel_path(name)
         while True:  # until nobody else wrote between the read and the swap
             found = self.store.read(self.key(path))
             moved = Channel(version)
             if found:
                 before = parse_channel(found.data, self.address(path))
-                if before.version == version:
+                if before.version == version or (stays and stays(before.version)):
                     return before
                 moved = Channel(version, previous=before.version)
             if self.store.swap(self.key(path), codec.dumps(moved), tag_of(found)):
                 return moved
 
     def with_later_evidence(self, manifest: Manifest) -> Manifest:
-        later = list(self._later_evidence(manifest.version))
-        return replace(manifest, targets=tuple(_extended(target, later) for target in manifest.targets))
+        return with_evidence(manifest, list(self._later_evidence(manifest.version)))
 
     def _later_evidence(self, version: str) -> Iterator[LaterEvidence]:
         for path in sorted(self.files(version, "evidence")):
@@ -112,6 +112,10 @@ def folders_with(file: str, paths: Iterable[str]) -> list[str]:
         if rest == file:
             folders.append(folder)
     return sorted(folders)
+
+
+def with_evidence(manifest: Manifest, later: Sequence[LaterEvidence]) -> Manifest:
+    return replace(manifest, targets=tuple(_extended(target, later) for target in manifest.targets))
 
 
 def _extended(target: ReleasedTarget, later: Sequence[LaterEvidence]) -> ReleasedTarget:
