@@ -49,9 +49,10 @@ def plain_script(given: argparse.Namespace, folder: Path, pin: list[str]) -> flo
     plan = make_plan(folder / "matrix.yaml", version="1")
     base, cuda = plan.parts
     builder = Builder(plan, Toolbox(Lock(plan.lock_file), system=plan.system), Budget(1), ExitStack())
-    job = builder.job(cuda)
+    with builder.attempt(cuda).job(in_a_copy=False) as job:
+        variables = cmake.settings(job, None)
     env = job.toolchain.env | job.toolchain.flag_variables | {"PATH": job.toolchain.search_path}
-    settings = [f"-D{name}={value}" for name, value in cmake.settings(job, None).items() if "LAUNCHER" not in name]
+    settings = [f"-D{name}={value}" for name, value in variables.items() if "LAUNCHER" not in name]
     targets = [*base.recipe.cmake_targets, *cuda.recipe.cmake_targets] if base.recipe.cmake_targets else []
     found = (
         sorted(each.glob(f"lib{name}.so.??"))

@@ -14,7 +14,7 @@ from gpuship.errors import ConfigError
 from gpuship.host.machine import host_os
 from gpuship.records.plan import Recipe
 from gpuship.toolchains.toolbox import toolchains_folder
-from gpuship.toolchains.toolchain import Language, Step, Toolchain, joined_flags
+from gpuship.toolchains.toolchain import Dialect, Language, Step, Toolchain, joined_flags
 
 _FIRST_NINJA_WITH_JOBSERVER = (1, 13)
 
@@ -71,6 +71,9 @@ def _configure(job: Job, ccache: Path | None, env: dict[str, str]) -> None:
         )
     _link_toolchains(job)
     definitions = [f"-D{name}={value}" for name, value in settings(job, ccache).items()]
+    if Dialect.NVCC in job.toolchain.dialects.values():
+        # As in the launcher. Resolving each header's path is most of the calls that CMake's probes of nvcc make.
+        env = {"NVCC_PREPEND_FLAGS": f"-Xcompiler={launcher.KEEP_HEADER_PATHS}"} | env
     with job.budget.slot():
         job.run(["cmake", "-S", str(root), "-B", str(job.build), "-G", "Ninja", *definitions], job.build, env)
 
@@ -105,10 +108,18 @@ def _search_only(folders: list[Path]) -> dict[str, str]:
 def _launchers(toolchain: Toolchain, ccache: Path | None) -> dict[str, str]:
     script = [Path(sys.executable).as_posix(), "-I", "-S", Path(launcher.__file__).as_posix()]
     cache = ccache.as_posix() if ccache else launcher.NO_CCACHE
-    return {
-        f"CMAKE_{language}_COMPILER_LAUNCHER": ";".join([*script, dialect, cache, toolchains_folder().as_posix()])
-        for language, dialect in toolchain.dialects.items()
-    }
+    toolchains = toolchains_folder().as_posix()
+    launchers = {}
+    for language, dialect in toolchain.dialects.items():
+        launchers[f"CMAKE_{language}_COMPILER_LAUNCHER"] = [*script, dialect, cache, toolchains]
+        if toolchain.link_prefix:
+            launchers[f"CMAKE_{language}_LINKER_LAUNCHER"] = [
+                *script,
+                launcher.LINKER,
+                toolchain.link_prefix,
+                toolchains,
+            ]
+    return {name: ";".join(words) for name, words in launchers.items()}
 
 
 def _part_settings(job: Job) -> dict[str, str]:

@@ -10,10 +10,11 @@ import zlib
 
 LINK = ".toolchains"  # in the build folder, leading to the user's toolchains
 NO_CCACHE = "-"
+LINKER = "linker"  # in place of a dialect, and then followed by a prefix for the toolchains' paths in place of CCACHE
 
 # Without these a compiler resolves LINK, and the user's own path reaches the cache's key.
 _KEEP_PREFIXES = "-no-canonical-prefixes"
-_KEEP_HEADER_PATHS = "-fno-canonical-system-headers"
+KEEP_HEADER_PATHS = "-fno-canonical-system-headers"
 
 # nvcc takes a flag with one dash or two, and its value after a space or an "=". These tables have "-flag=value".
 _CLANG_EQUIVALENTS = {
@@ -107,7 +108,7 @@ def _translate(argument: str) -> list[str]:
 
 
 def _gnu_command(command: list[str], output: str) -> list[str]:
-    return [*command, _KEEP_PREFIXES, _KEEP_HEADER_PATHS]
+    return [*command, _KEEP_PREFIXES, KEEP_HEADER_PATHS]
 
 
 def _clang_command(command: list[str], output: str) -> list[str]:
@@ -129,7 +130,7 @@ def _nvcc_command(command: list[str], output: str) -> list[str]:
         f"-Xcudafe=--orig_src_path_name={unit}",
         f"-Xcicc=--orig_src_path_name={unit}",
         f"-Xcompiler={_KEEP_PREFIXES}",
-        f"-Xcompiler={_KEEP_HEADER_PATHS}",
+        f"-Xcompiler={KEEP_HEADER_PATHS}",
         "-include",
         _anchor_header(output, unit),
     ]
@@ -179,7 +180,13 @@ def _through_link(word: str, toolchains: str) -> str:
     return word.replace(toolchains, LINK)
 
 
+def _link(prefix: str, toolchains: str, program: str, *arguments: str) -> None:
+    os.execv(program, [program, *(word.replace(toolchains, prefix + toolchains) for word in arguments)])
+
+
 def main() -> None:
+    if sys.argv[1] == LINKER:
+        _link(*sys.argv[2:])
     dialect, ccache, toolchains, *command = sys.argv[1:]
     command = command_for(dialect, toolchains, command)
     if ccache != NO_CCACHE:

@@ -108,5 +108,5 @@ def _fetch_libs(toolchain: Toolchain) -> None:
     pkg_config_folders = [root / "lib" / "pkgconfig", root / "share" / "pkgconfig"]
     toolchain.env["PKG_CONFIG_LIBDIR"] = os.pathsep.join(map(str, pkg_config_folders))
     if toolchain.dialects[Language.C] == Dialect.GNU:
-        toolchain.link_flags += [f"-L{root / 'lib'}", f"-Wl,-rpath-link,{root / 'lib'}"]
+        toolchain.link_flags += [f"-L{toolchain.link_prefix}{root / 'lib'}", f"-Wl,-rpath-link,{root / 'lib'}"]
         toolchain.add_c_and_cxx_flag(f"-isystem{root / 'include'}")

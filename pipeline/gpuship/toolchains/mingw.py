@@ -1,5 +1,7 @@
 """MinGW-w64, from Linux or on Windows."""
 
+from pathlib import Path
+
 from gpuship.compat.systems import system_of
 from gpuship.host.machine import host_os
 from gpuship.toolchains.gcc import use_gnu
@@ -27,10 +29,23 @@ def _fetch(toolchain: Toolchain, is_cross: bool) -> None:
     port = toolchain.port
     compiler = toolchain.fetch([f"gxx_impl_{port.conda_platform}"])
     threads = toolchain.fetch(["libwinpthread"], port.conda_platform)
-    use_gnu(toolchain, "mingw", f"{port.triple}-", compiler.version(f"gcc_impl_{port.conda_platform}"))
+    version = compiler.version(f"gcc_impl_{port.conda_platform}")
+    use_gnu(toolchain, "mingw", f"{port.triple}-", version)
     root = compiler.path / system_of(host_os()).conda_root
-    toolchain.roots.append(root / port.triple / "sysroot" / "usr")
+    sysroot = root / port.triple / "sysroot" / "usr"
+    toolchain.roots.append(sysroot)
     toolchain.has_sysroot = True
     toolchain.library_folders += [root / port.triple / "lib", threads.path / "Library" / "bin"]
-    if not is_cross:
+    if is_cross:
+        _sort_imports_first(toolchain, [root / "lib" / "gcc" / port.triple / version, sysroot / "lib"])
+    else:
         toolchain.library_folders.append(root / "bin")
+
+
+def _sort_imports_first(toolchain: Toolchain, folders: list[Path]) -> None:
+    """ld orders a file's imports by the paths of their libraries. Spelled so, ours come before any project's.
+
+    -B, because a folder given with -L would be searched before the project's own.
+    """
+    toolchain.link_prefix = "/."
+    toolchain.link_flags += [f"-B{toolchain.link_prefix}{folder}" for folder in folders]

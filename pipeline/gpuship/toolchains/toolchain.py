@@ -70,6 +70,7 @@ class Toolchain:
     cmake: dict[str, str] = field(default_factory=dict)
     flags: dict[Language, list[str]] = field(default_factory=lambda: defaultdict(list))
     link_flags: list[str] = field(default_factory=list)
+    link_prefix: str = ""  # goes before each path of the toolchain's that the linker gets
     dialects: dict[Language, Dialect] = field(default_factory=dict)
     strip: Path | None = None
 

@@ -132,7 +132,7 @@ class Journal:
             return
         git_folder = os.path.join(work_tree, GIT)
         self._note(git_folder)
-        if self.sightings.states[git_folder] != ABSENT:
+        if os.path.exists(git_folder):
             self.sightings.repositories.add(work_tree)
         if inside in _GIT_FILES:
             self._note(os.path.join(git_folder, inside))
@@ -189,8 +189,11 @@ class Journal:
         return real
 
     def _note(self, real: str) -> None:
-        if real not in self.sightings.states and not real.startswith(_NOT_FILES):
-            self.sightings.states[real] = state_of(real)
+        if real in self.sightings.states or real.startswith(_NOT_FILES):
+            return
+        state = state_of(real)
+        if state != _SPECIAL:
+            self.sightings.states[real] = state
 
     def _is_ignored(self, real: str) -> bool:
         return f"{real}{os.sep}".startswith(self._ignored)
