@@ -10,7 +10,8 @@ from pathlib import Path
 from gpuship import events
 from gpuship.binaries.read import read_binary
 from gpuship.errors import BundleError, ConfigError
-from gpuship.host.files import cache_home, locked, replacing, sha256_file
+from gpuship.host.cache_use import note_use
+from gpuship.host.files import cache_home, locked, read_own_file, replacing, sha256_file, write_atomically
 from gpuship.host.secrets import is_pull_request, read_secret
 from gpuship.records import codec
 from gpuship.records.settings import Authenticode
@@ -30,12 +31,18 @@ class Signer:
     def sign(self, file: Path) -> None:
         # Not all of gpuship's code, since signing again gives other bytes.
         cached = cache_home() / "signed" / codec.digest([module_digest(__name__), self.identity, sha256_file(file)])
+        note_use(cached.with_suffix(".lock"))
+        if not _is_whole(cached):
+            self._sign_into_cache(file, cached)
+        shutil.copyfile(cached, file)
+
+    def _sign_into_cache(self, file: Path, cached: Path) -> None:
         with locked(cached.with_suffix(".lock")):
-            if not cached.exists():
+            if not _is_whole(cached):  # by whoever held the lock before
                 self._sign_in_place(file)
                 with replacing(cached) as temporary:
                     shutil.copyfile(file, temporary)
-        shutil.copyfile(cached, file)
+                write_atomically(cached.with_suffix(".sha256"), sha256_file(file).encode())
 
     def _sign_in_place(self, file: Path) -> None:
         with temporary_folder() as private:
@@ -82,6 +89,10 @@ def signer_for(settings: Authenticode | None, root: Path) -> Signer | None:
         events.warn("Windows files are not signed in a pull request, which has no keys and publishes nothing.")
         return None
     return Signer(settings, root)
+
+
+def _is_whole(cached: Path) -> bool:
+    return cached.is_file() and sha256_file(cached).encode() == read_own_file(cached.with_suffix(".sha256"))
 
 
 def _read_key(name: str, root: Path) -> bytes:

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from gpuship import events
 from gpuship.errors import DownloadError, NotFoundError, WrongDigestError
+from gpuship.host.cache_use import note_use
 from gpuship.host.files import BLOCK_SIZE, cache_home, locked, sha256_file
 
 T = TypeVar("T")
@@ -27,8 +28,15 @@ def cached_download(url: Callable[[], str], sha256: str, name: str, size: int | 
     folder = cache_home() / "downloads" / sha256
     path = folder / name
     partial = folder / ".partial"
+
+    def is_there() -> bool:
+        return path.is_file() and sha256_file(path) == sha256
+
+    note_use(folder / ".lock")
+    if is_there():
+        return path
     with locked(folder / ".lock", f"another download of {name}"):
-        if path.exists() and sha256_file(path) == sha256:
+        if is_there():  # from whoever held the lock before
             return path
         address = url()
         resumed = partial.exists()

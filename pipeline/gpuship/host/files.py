@@ -60,11 +60,15 @@ def sha256_file(path: Path) -> str:
     return digest.hexdigest()
 
 
+def temporary_name(beside: Path) -> Path:
+    return beside.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary name to write, which becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
+    temporary = temporary_name(path)
     try:
         yield temporary
         temporary.replace(path)

@@ -11,6 +11,7 @@ from functools import partial
 from gpuship import events
 from gpuship.errors import GpushipError, from_os_error
 from gpuship.events import Stage
+from gpuship.host.cache_use import note_use
 from gpuship.host.sealed import read_sealed, write_sealed
 from gpuship.records import codec
 from gpuship.records.audit import AuditReport
@@ -48,6 +49,7 @@ def alone_in(workspace: Workspace) -> AbstractContextManager[None]:
 def open_run(plan: Plan, *, jobs: int | None = None, may_build: bool = True) -> Iterator["Run"]:
     with ExitStack() as cleanup:
         cleanup.enter_context(alone_in(plan.workspace))
+        note_use()  # the compile caches record their own uses
         for folder in (plan.workspace.build, plan.workspace.dist):
             folder.mkdir(exist_ok=True)
         shutil.rmtree(runs_folder(plan.workspace), ignore_errors=True)  # what a power cut left

@@ -23,9 +23,9 @@ _INSTALL_COMMANDS = {
 }
 
 
-def prepared_once(key: object, make: Callable[[Path], None]) -> Path:
+def prepared_once(what: str, key: object, make: Callable[[Path], None]) -> Path:
     """A folder in the user's cache, which `make` fills for each new key, and after a change to its module."""
-    return made_once(codec.digest([module_digest(make.__module__), key]), make, smoke_tools_folder())
+    return made_once(codec.digest([module_digest(make.__module__), what, key]), make, smoke_tools_folder(), what=what)
 
 
 def on_path(*names: str) -> Path | None:

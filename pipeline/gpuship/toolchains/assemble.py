@@ -41,7 +41,9 @@ def assemble(request: Request, toolbox: Toolbox) -> Toolchain:
     else:
         # The order is PATH's: a part's tools may bring a compiler, which must lose, or a CMake, which must win.
         steps += [_fetch_tools, _fetch_build_tools, _fetch_libs]
-    for step in (*steps, *request.last_steps):
+    if toolbox.installs:  # a build system's steps run the tools, and pin none
+        steps += request.last_steps
+    for step in steps:
         step(toolchain)
     return toolchain
 

@@ -22,6 +22,8 @@ def add_to_mingw(toolchain: Toolchain) -> None:
     toolkit = toolchain.fetch(cuda.toolkit_specs(toolchain.request, driver_stub=True), on_path=False)
     runtime = next(family for family in libraries.families() if family.name == cuda.RUNTIME)
     wheels = [_wheel(toolchain, family) for family in (runtime, *cuda.wanted_families(toolchain.request))]
+    if not toolchain.toolbox.installs:
+        return
     kit = windows_kit(toolchain, clang, toolkit, wheels)
 
     toolchain.versions |= {"clang": clang.version("clangxx"), "ptxas": toolkit.version("cuda-nvcc-tools")}

@@ -62,7 +62,7 @@ def windows_kit(toolchain: Toolchain, clang: Prefix, toolkit: Prefix, wheels: li
         _add_import_libraries(kit, toolchain, clang, wheels)
 
     digest = codec.digest([module_digest(__name__), clang.pins, toolkit.pins, [wheel.pins for wheel in wheels]])
-    return made_once(digest, make)
+    return made_once(digest, make, what=f"CUDA {toolkit.version('cuda-version')} kit for Windows")
 
 
 def _add_programs(kit: Path, toolkit: Prefix) -> None:

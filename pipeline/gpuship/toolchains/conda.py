@@ -12,6 +12,7 @@ from typing import Any
 
 from gpuship import events
 from gpuship.errors import DownloadError, ToolchainError
+from gpuship.host.cache_use import note_use
 from gpuship.host.files import cache_home
 from gpuship.records import codec
 from gpuship.toolchains.lock import Pin
@@ -25,6 +26,7 @@ _LOG_CHARACTERS_SHOWN = 500
 
 def solve(specs: Sequence[str], platform: str, virtual_packages: Sequence[str]) -> tuple[Pin, ...]:
     """The virtual packages are given rather than detected, so that the pins install on any supported builder."""
+    note_use(cache_home() / "repodata" / ".used")
     reply = _ask({"specs": specs, "platform": platform, "virtual": virtual_packages}, lambda count: None)
     if "error" in reply:
         raise ToolchainError(
@@ -35,6 +37,7 @@ def solve(specs: Sequence[str], platform: str, virtual_packages: Sequence[str]) 
 
 
 def install(pins: Sequence[Pin], platform: str, prefix: Path, label: str) -> None:
+    note_use(*(cache_home() / "packages" / f"{pin.name}-{pin.version}-{pin.build}.lock" for pin in pins))
     with events.progress(f"Fetching {label}", len(pins), "packages") as advance:
         reply = _ask({"pins": pins, "platform": platform, "prefix": str(prefix)}, advance)
     if "error" in reply:

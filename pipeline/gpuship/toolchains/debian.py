@@ -56,7 +56,7 @@ def fetch(package: str, finish: Callable[[Path], None] | None = None) -> Path:
     if finish:
         makers.append(finish.__module__)
     digest = codec.digest([module_digest(*makers), package, release.get("ID"), release.get("VERSION_ID")])
-    return made_once(digest, make, smoke_tools_folder())
+    return made_once(digest, make, smoke_tools_folder(), what=f"{package} from apt")
 
 
 def library_path(root: Path) -> str:

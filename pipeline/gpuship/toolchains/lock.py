@@ -11,6 +11,7 @@ from gpuship.host.files import write_atomically
 from gpuship.records import codec
 
 FORMAT = 1
+_CONDA_EXTENSIONS = ("conda", "tar.bz2")
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,34 @@ class Lock:
         entries = ",\n".join(_entry(request, pins) for request, pins in sorted(self._requests.items()))
         text = f'{{"format": {FORMAT}, "requests": {{\n{entries}\n}}}}\n'
         write_atomically(self._path, text.encode())
+
+
+class Draft(Lock):
+    """A lock that is written only by `save`, once all its requests are solved."""
+
+    def __init__(self, path: Path, *, upgrade: bool) -> None:
+        super().__init__(path)
+        self.asked: set[str] = set()
+        self._upgrade = upgrade
+
+    def pins(self, request: str, resolve: Callable[[], tuple[Pin, ...]]) -> tuple[Pin, ...]:
+        with self._mutex:
+            if request not in self.asked and self._is_open(request):
+                self._requests[request] = resolve()
+            self.asked.add(request)
+            return self._requests[request]
+
+    def save(self) -> None:
+        on_disk = self._read()
+        self._requests = on_disk | {request: self._requests[request] for request in self.asked}
+        if self._requests != on_disk:
+            self._write()
+
+    def _is_open(self, request: str) -> bool:
+        """A file from the Python package index has an exact version. Its pin is what shows that it was replaced."""
+        if request not in self._requests:
+            return True
+        return self._upgrade and all(pin.extension in _CONDA_EXTENSIONS for pin in self._requests[request])
 
 
 def _entry(request: str, pins: tuple[Pin, ...]) -> str:

@@ -34,6 +34,9 @@ class _Toolset:
 
 
 def add(toolchain: Toolchain) -> None:
+    if not toolchain.toolbox.installs:  # no lock pins Visual Studio
+        toolchain.dialects[Language.C] = Dialect.MSVC
+        return
     toolset = _choose_toolset(toolchain.platform)
     toolchain.env |= _developer_environment(toolchain, toolset)
     cl = toolchain.program("cl", "Repair Visual Studio's C++ build tools.")

@@ -16,8 +16,12 @@ _SOURCE = "source"  # stands in the lock where a wheel has its platform
 
 def source_package(pinned: str, lock: Lock) -> Path:
     """The archive of NAME==VERSION."""
+    return fetch(source_pin(pinned, lock))
+
+
+def source_pin(pinned: str, lock: Lock) -> Pin:
     (pin,) = lock.pins(f"{_SOURCE}: {pinned}", lambda: _resolve_source(pinned))
-    return fetch(pin)
+    return pin
 
 
 def resolve_wheel(name: str, version: str, platform: str) -> tuple[Pin, ...]:

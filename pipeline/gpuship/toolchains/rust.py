@@ -82,7 +82,7 @@ def _has_msvc_abi(target: str) -> bool:
 
 def _flags_for_lld(toolchain: Toolchain) -> list[str]:
     digest = codec.digest([module_digest(__name__), toolchain.env["CC"]])
-    folder = made_once(digest, lambda empty: _make_libraries(empty, toolchain))
+    folder = made_once(digest, lambda empty: _make_libraries(empty, toolchain), what="MinGW's libraries for Rust")
     flags = ["/lldmingw", "/Brepro", "/debug:none", f"/libpath:{folder}", "msvcrt.lib"]
     flags += [f"{name}.lib" for name in _RUNTIME]
     flags += [f"/alternatename:{alias}" for alias in _ALIASES]

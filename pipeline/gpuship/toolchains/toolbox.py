@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship.compat.systems import PORTS, SYSTEMS, System
 from gpuship.errors import ToolchainError
+from gpuship.host.cache_use import note_use
 from gpuship.host.files import cache_home, fresh_folder
 from gpuship.host.machine import host_arch, host_os
 from gpuship.records import codec
 from gpuship.toolchains.lock import Lock, Pin
 from gpuship.work.lifetime import sole_writer
+
+_TOOL_FOR_TARGET = re.compile(r"(?P<tool>gxx|sysroot)(_impl)?_(?P<target>.+)")
 
 
 @dataclass(frozen=True)
@@ -32,9 +36,11 @@ class Prefix:
 
 
 class Toolbox:
-    def __init__(self, lock: Lock, *, system: bool = False, shelf: Path | None = None) -> None:
+    def __init__(self, lock: Lock, *, system: bool = False, shelf: Path | None = None, installs: bool = True) -> None:
+        """One that `installs` nothing only pins, and the folders that it names may not exist."""
         self.lock = lock
         self.system = system
+        self.installs = installs
         self._shelf = shelf
 
     def conda(self, specs: Sequence[str], platform: str | None = None) -> Prefix:
@@ -47,7 +53,8 @@ class Toolbox:
 
             conda.install(pins, platform, folder, label=" ".join(specs[:2]))
 
-        return Prefix(made_once(codec.digest([platform, pins]), install, self._shelf), request, pins)
+        folder = self._installed(codec.digest([platform, pins]), install, _in_words(specs, pins, platform))
+        return Prefix(folder, request, pins)
 
     def solve(self, specs: Sequence[str], platform: str) -> tuple[str, tuple[Pin, ...]]:
         """The entry in the lock for these packages, and its pins. Installs nothing."""
@@ -77,7 +84,12 @@ class Toolbox:
             unpack(pypi.fetch(pins[0]), folder)
 
         pins = self.lock.pins(request, resolve)
-        return Prefix(made_once(pins[0].sha256, install), request, pins)
+        return Prefix(self._installed(pins[0].sha256, install, f"{name} {version} for {platform}"), request, pins)
+
+    def _installed(self, digest: str, install: Callable[[Path], None], what: str) -> Path:
+        if not self.installs:
+            return _place_of(digest, self._shelf)
+        return made_once(digest, install, self._shelf, what=what)
 
     def _refuse_if_system(self, what: str) -> None:
         if self.system:
@@ -96,22 +108,46 @@ def smoke_tools_folder() -> Path:
     return cache_home() / "smoke-tools"
 
 
-def made_once(digest: str, make: Callable[[Path], None], shelf: Path | None = None) -> Path:
-    """A folder on `shelf`, or among the toolchains. It is filled in place, since conda packages embed their path."""
-    folder = (shelf or toolchains_folder()) / digest[:12]
+def made_once(digest: str, make: Callable[[Path], None], shelf: Path | None = None, *, what: str = "") -> Path:
+    """A folder on `shelf`, or among the toolchains. It is filled in place, since conda packages embed their path.
+
+    `what` is how `gpuship cache` lists it.
+    """
+    folder = _place_of(digest, shelf)
     mark = folder.with_suffix(".done")
+    lock = folder.with_suffix(".lock")
 
     def is_made() -> bool:
         return mark.exists() and folder.is_dir()
 
-    if is_made():
-        return folder
-    with sole_writer(folder.with_suffix(".lock")):
-        if not is_made():  # by whoever held the lock before
-            mark.unlink(missing_ok=True)
-            make(fresh_folder(folder))
-            mark.touch()
+    note_use(lock)
+    if not is_made():
+        with sole_writer(lock):
+            if not is_made():  # by whoever held the lock before
+                mark.unlink(missing_ok=True)
+                make(fresh_folder(folder))
+                mark.touch()
+    if what and not mark.stat().st_size:
+        with suppress(OSError):  # a cache that cannot be written
+            mark.write_text(what, "utf-8")
     return folder
+
+
+def _place_of(digest: str, shelf: Path | None) -> Path:
+    return (shelf or toolchains_folder()) / digest[:12]
+
+
+def _in_words(specs: Sequence[str], pins: Sequence[Pin], platform: str) -> str:
+    """Such as "gcc 13.4.0, sysroot 2.28 for linux-aarch64"."""
+    versions = {pin.name: pin.version for pin in pins}
+    words = []
+    for name in map(package_name, specs):
+        tool = name
+        if found := _TOOL_FOR_TARGET.fullmatch(name):
+            tool = found["tool"].replace("gxx", "gcc")
+            platform = found["target"]
+        words.append(f"{tool} {versions.get(name, '')}".strip())
+    return f"{', '.join(words)} for {platform}"
 
 
 def host_platform() -> str:

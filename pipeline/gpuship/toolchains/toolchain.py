@@ -115,6 +115,8 @@ class Toolchain:
         return prefix
 
     def find(self, name: str) -> Path | None:
+        if not self.toolbox.installs:  # it is only being pinned, so nothing will run
+            return Path(name)
         found = shutil.which(name, path=self.search_path)
         if found is None:
             return None

@@ -19,9 +19,11 @@ def add(toolchain: Toolchain) -> None:
         toolchain.env["GLSLC"] = str(toolchain.program("glslc"))
         return
     prefix = toolchain.fetch(["shaderc", "libvulkan-headers"])
+    if not toolchain.toolbox.installs:
+        return
     include = next(prefix.path.glob("**/include/vulkan")).parent
     digest = codec.digest([module_digest(__name__), prefix.pins, toolchain.env["CC"]])
-    sdk = made_once(digest, lambda folder: _make_sdk(folder, include, toolchain))
+    sdk = made_once(digest, lambda folder: _make_sdk(folder, include, toolchain), what="Vulkan SDK")
     toolchain.versions["vulkan"] = prefix.version("libvulkan-headers")
     toolchain.env |= {"VULKAN_SDK": str(sdk), "GLSLC": str(toolchain.program("glslc"))}
     library = next((sdk / "lib").glob("libvulkan*[oa]"))  # libvulkan.so, or libvulkan-1.dll.a

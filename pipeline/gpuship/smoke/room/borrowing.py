@@ -39,8 +39,9 @@ def utilities() -> dict[str, Path]:
 
 def lend(layout: Layout, programs: Mapping[str, Path], place: str) -> None:
     """Puts programs in PLACE/bin, with their own loader and libraries beside them."""
-    key = ["borrowed", place, {name: _stamp(file) for name, file in programs.items()}]
-    layout.show(prepared_once(key, lambda folder: _copy_programs(programs, place, folder)), place)
+    key = [place, {name: _stamp(file) for name, file in programs.items()}]
+    copies = prepared_once("this machine's programs", key, lambda folder: _copy_programs(programs, place, folder))
+    layout.show(copies, place)
 
 
 def lend_fetched_python(layout: Layout, prefix: Path) -> None:
@@ -52,7 +53,7 @@ def lend_fetched_python(layout: Layout, prefix: Path) -> None:
         _revive_bytecode(prefix)
 
     layout.show(prefix, PYTHON_HOME)
-    patched = prepared_once(["fetched python", program], make)
+    patched = prepared_once("Python for a room", program, make)
     layout.show(patched / program.name, f"{PYTHON_HOME}/bin/{program.name}")
 
 
@@ -72,7 +73,7 @@ def lend_own_python(layout: Layout) -> None:
             patchelf(copy, "--set-rpath", f"{PYTHON_HOME}/private")
         (folder / inside).mkdir(parents=True)
 
-    folder = prepared_once(["own python", _stamp(program)], make)
+    folder = prepared_once("this machine's Python", _stamp(program), make)
     layout.show(folder, PYTHON_HOME)
     layout.show(standard, f"{PYTHON_HOME}/{inside}")
     layout.show(folder / "modules", f"{PYTHON_HOME}/{inside}/lib-dynload")

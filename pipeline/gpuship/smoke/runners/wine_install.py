@@ -40,8 +40,8 @@ class WineInstall:
 
     def copy_prefix(self, prefix: Path) -> None:
         version = process.run([self.program, "--version"], env=self.env(prefix)).output.splitlines()[-1:]
-        key = ["wine", self.program, version, module_digest(forwarding_dll.__module__)]
-        template = prepared_once(key, self._make_template)
+        key = [self.program, version, module_digest(forwarding_dll.__module__)]
+        template = prepared_once("Wine's prefix", key, self._make_template)
         shutil.copytree(template, prefix, symlinks=True, copy_function=link_programs)
 
     def end_server(self, prefix: Path) -> None:

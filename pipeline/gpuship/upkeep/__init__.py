@@ -1,0 +1,1 @@
+"""Looks after the user's cache: what it holds, and removing what is not used."""
