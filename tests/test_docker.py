@@ -2,6 +2,8 @@
 
 import io
 import json
+import subprocess
+import sys
 import tarfile
 import tempfile
 import urllib.request
@@ -63,6 +65,16 @@ def test_a_room_has_no_network_and_a_hung_container_is_removed(project, client):
     project.write({"main.c": code, "matrix.yaml": CONFIG.replace("expect: app", f"timeout: 3, in: ['{BASE}']")})
     reason = evidence_of(project.json("smoke", status=1))["starts", BASE]["reason"]
     assert reason.startswith("did not finish in 3 s") and reason.endswith("end") and "eth" not in reason
+
+
+def test_a_killed_run_leaves_no_container(project, client):
+    # It passes on this machine, and hangs only as a container's first process.
+    code = "#include <unistd.h>\nint main() { if (getpid() == 1) sleep(600); }"
+    project.write({"main.c": code, "matrix.yaml": CONFIG.replace("expect: app", f"in: ['{BASE}']")})
+    with subprocess.Popen([sys.executable, "-m", "gpuship", "smoke"], cwd=project.folder) as running:
+        wait_until(client.containers.list)
+        running.kill()
+    wait_until(lambda: not client.containers.list(all=True))
 
 
 def test_without_docker_a_room_is_not_run_and_can_block(project):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import textwrap
 from importlib import metadata
 
 import pytest
@@ -85,6 +86,26 @@ int cudaGetDeviceCount(int*);
 __declspec(dllexport) int clear(void* p, size_t n) { int v = 0; memset(p, 0, n); return cudaGetDeviceCount(&v); }
 }
 """
+KILLING = {
+    "leaver.py": "print(subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)']).pid)",
+    "victim.py": """
+        from gpuship.toolchains.toolbox import made_once
+        from gpuship.work import process
+        made_once("a" * 12, str, what="in use")
+        print(process.run([sys.executable, "leaver.py"]).output, flush=True)
+        time.sleep(600)
+    """,
+    "killer.py": """
+        import psutil
+        from gpuship.upkeep.cache import remove_unused
+        victim = subprocess.Popen([sys.executable, "victim.py"], stdout=subprocess.PIPE)
+        orphan = psutil.Process(int(victim.stdout.readline()))
+        print("kept", [row.what for row in remove_unused(0).entries])
+        victim.kill()
+        orphan.wait(60)
+        print("ended")
+    """,
+}
 
 
 @pytest.fixture(scope="module")
@@ -192,6 +213,14 @@ def test_no_fitting_toolset_is_said_before_any_build(windows, studio, product, t
 def test_a_hung_test_is_ended(windows, studio, product):
     product.edit("matrix.yaml", "run: [bin/app], without", "run: [bin/app, hang], timeout: 2, without")
     assert "did not finish in 2 s" in windows(product, "smoke", status=1)
+
+
+def test_a_killed_gpuship_takes_even_an_orphan_with_it(wine, site_packages, tmp_path):
+    for name, text in KILLING.items():
+        (tmp_path / name).write_text(f"import subprocess, sys, time\n{textwrap.dedent(text)}")
+    env = {"PYTHONPATH": f"{wine.path(site_packages)};{wine.path(ROOT / 'pipeline')}", "GPUSHIP_CACHE": "cache"}
+    result = wine.launch(wine.python(), "killer.py", cwd=tmp_path, env=env)
+    assert result.output.splitlines() == ["kept ['in use']", "ended"]
 
 
 def test_packs_built_on_linux_are_tested_and_published_on_windows(windows, released_sample, tmp_path):
