@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import nox
@@ -30,7 +31,8 @@ def define_sessions(config: Path) -> None:
         words = ["smoke", "--config", str(config), "--target", target, *session.posargs]
         session.log(f"gpuship {shlex.join(words)}")
         # In nox's own process, so that whatever ends nox ends the run.
-        status = program.run(words)
+        with redirect_stderr(sys.stdout):  # as nox does for a command
+            status = program.run(words)
         if status == ExitStatus.INTERRUPTED:
             raise KeyboardInterrupt
         if status:

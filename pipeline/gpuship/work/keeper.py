@@ -9,12 +9,11 @@ import sys
 
 assert sys.platform != "win32"
 
-if __name__ == "__main__":  # started as a file, since importing the package would double its cost
-    sys.path.append(os.path.dirname(__file__))
-    import process_tree  # type: ignore[import-not-found]
-
 
 def main(mark: str) -> None:
+    _make_gpuship_importable()
+    from gpuship.work import process_tree
+
     folders, commands = _listen()
     process_tree.kill(mark)
     for command in commands:
@@ -23,6 +22,13 @@ def main(mark: str) -> None:
         import shutil
 
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _make_gpuship_importable() -> None:
+    """Without running its `__init__`, whose imports would triple the cost of the keeper."""
+    package = type(sys)("gpuship")
+    package.__path__ = [os.path.dirname(os.path.dirname(__file__))]
+    sys.modules["gpuship"] = package
 
 
 def _listen() -> tuple[list[bytes], list[list[bytes]]]:
