@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from gpuship.work.lifetime import sole_writer
+from gpuship.work.lifetime import sole_writer, temporary_folder
 from kit.project import HEAD, Project
 from kit.scripted import SH, scripted
 from kit.servers import wait_until
@@ -109,3 +109,8 @@ def test_nohup_goes_on_and_a_finished_command_leaves_no_daemon(tmp_path, seconds
                 if each.cmdline() == ["sleep", seconds] and os.getsid(each.pid) != each.pid:
                     each.kill()
         assert (process.wait(), sleepers(seconds), keeper.is_running()) == (0, [], False)
+
+
+def test_a_temporary_folder_needs_no_parent_yet(tmp_path):
+    with temporary_folder(tmp_path / "new" / "cache") as folder:
+        assert folder.is_dir()

@@ -9,8 +9,8 @@ import pytest
 from gpuship.errors import InputError, ReleaseError
 from gpuship.matrix.planner import make_plan
 from gpuship.release.provenance import read_provenance
-from kit.project import HEAD, Project
-from kit.tools import run, script
+from kit.project import HEAD, Project, committed, git
+from kit.tools import script
 
 CONFIG = HEAD + "toolchains: system\nparts: {app: {run: [sh, make.sh, '{out}']}}\n"
 LOCK = '{"format": 1, "requests": {%s}}'
@@ -19,21 +19,6 @@ LOCK = '{"format": 1, "requests": {%s}}'
 @pytest.fixture(autouse=True)
 def outside_ci(monkeypatch):
     monkeypatch.delenv("CI_COMMIT_TAG", raising=False)
-
-
-def git(project, *arguments):
-    settings = ["user.name=test", "user.email=test@example.com", "protocol.file.allow=always"]
-    words = [word for setting in settings for word in ("-c", setting)]
-    return run("git", *words, *arguments, cwd=project.folder).stdout.strip()
-
-
-def committed(project, *tags):
-    git(project, "init")
-    git(project, "add", "--all")
-    git(project, "commit", "--allow-empty", "-m", "Work")
-    for tag in tags:
-        git(project, "tag", tag)
-    return project
 
 
 @pytest.fixture

@@ -7,8 +7,7 @@ import subprocess
 import sys
 import time
 
-from kit.project import HEAD, Project
-from kit.tools import run
+from kit.project import HEAD, Project, git
 
 CONFIG = (
     HEAD
@@ -100,7 +99,7 @@ class Author:
         for name in ("CMakeLists.txt", "main.c"):
             (self.project / name).unlink()
         (self.project / "linked").symlink_to("one")
-        self._git("init", "--quiet")
+        git(self.project, "init", "--quiet")
         self._commit()
 
     def edit_inside(self):
@@ -175,10 +174,10 @@ class Author:
     def tag(self):
         """On a commit of its own, since `describe` chooses between two tags by their time."""
         self._commit()
-        self._git("tag", f"v{self._random.getrandbits(32)}")
+        git(self.project, "tag", f"v{self._random.getrandbits(32)}")
 
     def undo_the_edits(self):
-        self._git("checkout", "--", ".")
+        git(self.project, "checkout", "--", ".")
 
     def damage_a_record(self):
         records = [*self.project.folder.glob("build/*/*.json"), *self.project.folder.glob("build/parts/*/*.json")]
@@ -205,9 +204,8 @@ class Author:
 
     def _start(self):
         command = [sys.executable, "-m", "gpuship", "bundle", "--version", "1"]
-        running = subprocess.Popen(
-            command, cwd=self.project.folder, env=os.environ | self._env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        running = subprocess.Popen(command, cwd=self.project.folder, env=os.environ | self._env, **quiet)
         time.sleep(self._random.uniform(0.4, 2))
         return running
 
@@ -232,11 +230,8 @@ class Author:
         self.project.edit("matrix.yaml", f"{key}: {old}", f"{key}: {new}")
 
     def _commit(self):
-        self._git("add", "--all")
-        self._git("commit", "--quiet", "--allow-empty", "--message", "A change")
-
-    def _git(self, *arguments):
-        run("git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments, cwd=self.project.folder)
+        git(self.project, "add", "--all")
+        git(self.project, "commit", "--quiet", "--allow-empty", "--message", "A change")
 
 
 KINDS = [name for name in vars(Author) if not name.startswith("_")]

@@ -84,6 +84,21 @@ class Project:
         return json.loads((self / f"dist/store/{name}/{version}/manifest.json").read_text())
 
 
+def git(project, *arguments):
+    settings = ["user.name=test", "user.email=test@example.com", "protocol.file.allow=always"]
+    words = [word for setting in settings for word in ("-c", setting)]
+    return run("git", *words, *arguments, cwd=project.folder).stdout.strip()
+
+
+def committed(project, *tags):
+    git(project, "init")
+    git(project, "add", "--all")
+    git(project, "commit", "--allow-empty", "-m", "Work")
+    for tag in tags:
+        git(project, "tag", tag)
+    return project
+
+
 def sample(folder):
     shutil.copytree(ROOT / "examples" / "nearest", folder / "examples" / "nearest")
     project = Project(folder, {name: (ROOT / name).read_text() for name in ("matrix.yaml", "tasks.py")})

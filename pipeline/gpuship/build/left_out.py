@@ -24,11 +24,11 @@ OURS_IN_BUILD = (
     "unpacked",
 )
 OURS_IN_DIST = ("audits", "data", "evidence", "packs", "parts", "store")
+WRITTEN_BY_INIT = ("tasks.py", "noxfile.py", ".github")
 
 _TOOL_FOLDERS = {".git", ".hg", ".nox", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 # A folder that holds one of these is a virtual environment, a tool's cache, or an installed release.
 _MARKS_OF_OUTPUT = ("pyvenv.cfg", "CACHEDIR.TAG", ".gpuship.json")
-_WRITTEN_BY_INIT = ("tasks.py", "noxfile.py", ".github")
 
 
 class LeftOut:
@@ -37,7 +37,7 @@ class LeftOut:
         self._root = workspace.root
         self.lock_file = plan.lock_file
         self.shared_folders = (workspace.build, workspace.dist)
-        self.release_files = (plan.config, *(workspace.root / name for name in _WRITTEN_BY_INIT))
+        self.release_files = (plan.config, *(workspace.root / name for name in WRITTEN_BY_INIT))
         self._outputs = {plan.lock_file, Path(plan.publish.to), cache_home(), ccache_folder()}
         self._outputs |= {workspace.build / name for name in OURS_IN_BUILD}
         self._outputs |= {workspace.dist / name for name in OURS_IN_DIST}
@@ -58,7 +58,7 @@ class LeftOut:
         if path.name.endswith((".log", "nohup.out")):
             return path.parent == self._root
         if path.name.endswith(".tar"):
-            return path.is_relative_to(self._root) and _is_from_save(path)
+            return path.is_relative_to(self._root) and is_from_save(path)
         return False
 
 
@@ -77,7 +77,9 @@ def _is_build_tree(folder: Path) -> bool:
     return was_configured and not (folder / "CMakeLists.txt").exists()
 
 
-def _is_from_save(path: Path) -> bool:
+def is_from_save(path: Path) -> bool:
+    if path.suffix != ".tar":
+        return False
     with suppress(OSError, tarfile.TarError), tarfile.open(path, "r:") as tar:
         first = tar.next()
         return first is None or first.name.startswith(("parts/", "evidence/", "audits/"))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tarfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -10,16 +9,13 @@ from pathlib import Path
 
 import psutil
 
+from gpuship.build.left_out import OURS_IN_BUILD, OURS_IN_DIST, WRITTEN_BY_INIT, is_from_save
 from gpuship.host.files import cache_home
 from gpuship.matrix.git import Change, Repository
 from gpuship.records.plan import Plan
 
 _MOST_NAMED = 10
 _MOST_FROM_A_FOLDER = 50
-# What gpuship writes. The rest of build/ and dist/ may be a project's own tracked files.
-_IN_BUILD = (".lock", "parts", "logs", "sources", "unpacked", "runtime", "audit", "smoke", "libraries", "data")
-_IN_DIST = ("packs", "parts", "audits", "evidence", "data", "store")
-_WRITTEN_BY_INIT = ("tasks.py", "noxfile.py", ".github")
 # What tools, editors and shells leave behind.
 _LITTER = ("__pycache__", ".nox", ".tox", ".*_cache", ".idea", ".vscode", ".DS_Store", "*.sw[op]", "*~")
 _LOGS = ("*.log", "nohup.out")
@@ -83,7 +79,7 @@ class _Judge:
         if not (is_in_source or path == self._plan.config or path.suffix in _INCLUDED):
             return False
         is_log = any(map(path.match, _LOGS))
-        return not (is_log or self._is_set_aside(path) or _is_from_save(path) or _is_store_lock(path))
+        return not (is_log or self._is_set_aside(path) or is_from_save(path) or _is_store_lock(path))
 
     def _is_own_folder_in_workspace(self, tracked_folder: Path) -> bool:
         """Such as build/cmake."""
@@ -125,8 +121,8 @@ def _source_folders(plan: Plan) -> Iterator[Path]:
 
 def _outputs(plan: Plan) -> Iterator[Path]:
     """What a release writes, which is no change even where it was committed."""
-    yield from (plan.workspace.build / name for name in _IN_BUILD)
-    yield from (plan.workspace.dist / name for name in _IN_DIST)
+    yield from (plan.workspace.build / name for name in OURS_IN_BUILD)
+    yield from (plan.workspace.dist / name for name in OURS_IN_DIST)
     yield Path(plan.publish.to, plan.name)
     yield cache_home()
     for cache in (plan.cache, os.environ.get("CCACHE_DIR")):
@@ -138,7 +134,7 @@ def _beside_the_source(plan: Plan) -> Iterator[Path]:
     """What need not be committed."""
     root = plan.config.parent
     yield from (plan.workspace.build, plan.workspace.dist, plan.lock_file, Path(plan.publish.to, ".lock"))
-    yield from (root / name for name in _WRITTEN_BY_INIT)
+    yield from (root / name for name in WRITTEN_BY_INIT)
     keys = [plan.publish.key]
     keys += [part.shipping.authenticode.key for part in plan.parts if part.shipping.authenticode]
     yield from (root / key for key in keys if key)
@@ -161,17 +157,6 @@ def _is_output(folder: Path) -> bool:
 def _is_store_lock(path: Path) -> bool:
     """Of a store other than this release's."""
     return path.name == ".lock" and any(path.parent.glob("*/.lease"))
-
-
-def _is_from_save(path: Path) -> bool:
-    if path.suffix != ".tar":
-        return False
-    try:
-        with tarfile.open(path, "r:") as tar:
-            first = tar.next()
-    except (OSError, tarfile.TarError):
-        return False
-    return first is None or first.name.startswith(("parts/", "evidence/", "audits/"))
 
 
 def _logs_being_written() -> set[Path]:

@@ -44,6 +44,8 @@ def run_at_the_end(command: Sequence[str]) -> None:
 
 @contextmanager
 def temporary_folder(parent: Path | None = None, prefix: str = "gpuship-") -> Iterator[Path]:
+    if parent:
+        parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=parent, prefix=prefix, ignore_cleanup_errors=True) as name:
         _tell(os.fsencode(Path(name).absolute()))
         yield Path(name)

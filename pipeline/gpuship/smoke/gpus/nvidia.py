@@ -40,6 +40,8 @@ class NvidiaProbe:
     def _visible(self) -> dict[str, Gpu]:
         """By index, less those that the user has hidden."""
         allowed = os.environ.get(_CHOICE)
+        if allowed == "":  # nvidia-smi may take a second
+            return {}
         gpus = {str(index): gpu for index, gpu in enumerate(self._installed)}
         if allowed is None or _chosen_uuids():
             return gpus
