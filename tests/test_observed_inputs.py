@@ -172,6 +172,17 @@ def test_an_unpacked_download_that_was_edited_is_unpacked_again(tmp_path):
         assert printed(project) == "1"
 
 
+def test_a_part_that_downloads_is_built_for_each_version(tmp_path):
+    with serving_folder(tmp_path) as url:
+        project = value_project(tmp_path / "p", f"file(DOWNLOAD {url}/value.h ${{CMAKE_BINARY_DIR}}/got/value.h)")
+        project.edit("src/CMakeLists.txt", "../first", "${CMAKE_BINARY_DIR}/got")
+        for value in "78":
+            (tmp_path / "value.h").write_text(f"#define VALUE {value}")
+            project("bundle", "--version", value)
+            assert run(out(project) / "bin/app").stdout == value
+        assert project.stages("bundle", "--version", "8") == {}
+
+
 def test_gos_own_cache_does_not_hide_a_changed_c_header(tmp_path):
     go = 'package main\n\n// #cgo CFLAGS: -I../include\n// #include <value.h>\nimport "C"\nimport "fmt"\n'
     go += "func main() { fmt.Print(C.VALUE) }\n"

@@ -32,7 +32,7 @@ def check_buildable(part: PartBuild, toolbox: Toolbox) -> None:
 class Builder:
     def __init__(self, plan: Plan, toolbox: Toolbox, budget: Budget, cleanup: ExitStack) -> None:
         self.sources = Sources(plan, toolbox.lock)
-        self.checker = ReadChecker(plan.workspace.root, self.sources.left_out)
+        self.checker = ReadChecker(plan.workspace.root, plan.version, self.sources.left_out)
         self._workspace = plan.workspace
         self._toolbox = toolbox
         self._budget = budget

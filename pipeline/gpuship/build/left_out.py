@@ -1,5 +1,6 @@
 """Which files of a source folder are not its source. One that a build reads all the same is an input by that."""
 
+import os
 import tarfile
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ OURS_IN_BUILD = (
 OURS_IN_DIST = ("audits", "data", "evidence", "packs", "parts", "store")
 WRITTEN_BY_INIT = ("tasks.py", "noxfile.py", ".github")
 
+_LOG_ENDINGS = (".log", "nohup.out")
 _TOOL_FOLDERS = {".git", ".hg", ".nox", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 # A folder that holds one of these is a virtual environment, a tool's cache, or an installed release.
 _MARKS_OF_OUTPUT = ("pyvenv.cfg", "CACHEDIR.TAG", ".gpuship.json")
@@ -43,38 +45,44 @@ class LeftOut:
         self._outputs |= {workspace.dist / name for name in OURS_IN_DIST}
         if plan.cache:
             self._outputs.add(Path(plan.cache))
+        self._names = {path.name for path in (*self.shared_folders, *self.release_files, *self._outputs)}
 
     def __call__(self, path: Path) -> bool:
-        return path in self.shared_folders or path in self.release_files or self.is_ours(path) or is_tools(path)
+        if is_tools(path):
+            return True
+        return self._may_be_ours(path) and (path in self.release_files or self.comes_with_a_run(path))
 
     def comes_with_a_run(self, path: Path) -> bool:
         """Whether a run of gpuship may make it, so that it says nothing about the project."""
-        return path in self.shared_folders or self.is_ours(path)
+        return self._may_be_ours(path) and (path in self.shared_folders or self.is_ours(path))
 
     def is_ours(self, path: Path) -> bool:
         """Whether gpuship wrote it, or it is a log of gpuship's run."""
         if path in self._outputs:
             return True
-        if path.name.endswith((".log", "nohup.out")):
+        if path.name.endswith(_LOG_ENDINGS):
             return path.parent == self._root
         if path.name.endswith(".tar"):
             return path.is_relative_to(self._root) and is_from_save(path)
         return False
+
+    def _may_be_ours(self, path: Path) -> bool:
+        """By its name alone, since comparing whole paths is most of the time that a large source takes."""
+        name = path.name
+        return name in self._names or name.endswith((*_LOG_ENDINGS, ".tar"))
 
 
 def is_tools(path: Path) -> bool:
     """Whether it is another tool's own folder."""
     if path.name in _TOOL_FOLDERS:
         return True
-    if not path.is_dir():
+    try:
+        names = set(os.listdir(path))  # noqa: PTH208 (a Path for each name would double the time)
+    except OSError:  # a file, mostly
         return False
-    return _is_build_tree(path) or any((path / mark).exists() for mark in _MARKS_OF_OUTPUT)
-
-
-def _is_build_tree(folder: Path) -> bool:
-    """A folder where somebody once ran `cmake .` is still source."""
-    was_configured = (folder / "CMakeCache.txt").exists() and (folder / "CMakeFiles").is_dir()
-    return was_configured and not (folder / "CMakeLists.txt").exists()
+    # A folder where somebody once ran `cmake .` is still source.
+    is_build_tree = {"CMakeCache.txt", "CMakeFiles"} <= names and "CMakeLists.txt" not in names
+    return is_build_tree or not names.isdisjoint(_MARKS_OF_OUTPUT)
 
 
 def is_from_save(path: Path) -> bool:

@@ -20,8 +20,9 @@ _GIT_STATE = "git's state"
 class ReadChecker:
     """One for each run, which asks git once."""
 
-    def __init__(self, root: Path, left_out: LeftOut) -> None:
+    def __init__(self, root: Path, version: str, left_out: LeftOut) -> None:
         self._root = root
+        self._version = version
         self._left_out = left_out
         self._git_digest = functools.cache(lambda folder: codec.digest(self.git_state(Path(folder))))
 
@@ -40,11 +41,14 @@ class ReadChecker:
             search_path=os.environ.get("PATH", ""),
             portable=self._portable(usage, top),
             is_whole=usage.is_whole,
+            fetched_for=self._version if usage.used_network else None,
         )
 
     def why_changed(self, reads: Reads) -> str:
         if not reads.is_whole:
             return "what it reads could not be observed"
+        if reads.fetched_for not in (None, self._version):
+            return "it uses the network, and the version changed"
         for path, state in reads.states.items():
             if state_of(path) != state:
                 return f"{self.shown(path)} changed"

@@ -12,6 +12,7 @@ from gpuship.build.observing.journal import ABSENT, FOLDER, GIT, Sightings, is_w
 @dataclass
 class Usage:
     is_whole: bool
+    used_network: bool
     repositories: set[str]
     states: dict[str, str] = field(default_factory=dict)
     listings: dict[str, list[str]] = field(default_factory=dict)
@@ -32,7 +33,7 @@ class _Sorter:
     """It works on strings, since a large build uses tens of thousands of paths."""
 
     def __init__(self, job: Job, seen: Sightings) -> None:
-        self.usage = Usage(seen.is_whole, seen.repositories)
+        self.usage = Usage(seen.is_whole, seen.used_network, seen.repositories)
         self._job = job
         self._seen = seen
         self._source = str(job.source)

@@ -54,9 +54,8 @@ def scan(folder: Path, memo: Path, skip: Skip = _nothing) -> dict[str, Entry]:
     """Every file, link and empty folder. What a link leads to outside the folder counts as its content."""
     remembered = _Memo(memo)
     entries = {}
-    for name, path in _with_outside_links(folder, skip, (folder.resolve(),)):
+    for name, path, status in _with_outside_links(folder, skip, (folder.resolve(),)):
         with suppress(FileNotFoundError):  # an editor's file of a moment
-            status = path.lstat()
             if stat.S_ISLNK(status.st_mode):
                 entries[name] = Entry(path, status, hashlib.sha256(os.fsencode(path.readlink())).hexdigest())
             elif stat.S_ISREG(status.st_mode):
@@ -119,23 +118,27 @@ def _read_memo(path: Path) -> dict[str, object]:
     return entries
 
 
-def _with_outside_links(folder: Path, skip: Skip, entered: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
+def _with_outside_links(
+    folder: Path, skip: Skip, entered: tuple[Path, ...]
+) -> Iterator[tuple[str, Path, os.stat_result]]:
     """`entered` holds the folders that are being walked, to which a link must not lead back."""
     for name, path in walk(folder, skip, empty_folders=True):
-        outside = _outside_target(path, entered)
+        try:
+            status = path.lstat()
+        except FileNotFoundError:
+            continue
+        outside = _outside_target(path, entered) if stat.S_ISLNK(status.st_mode) else None
         if outside is None:
-            yield name, path
+            yield name, path, status
         elif outside.is_dir():
-            for inner_name, inner_path in _with_outside_links(outside, skip, (*entered, outside)):
-                yield f"{name}/{inner_name}", inner_path
+            for inner_name, inner_path, inner_status in _with_outside_links(outside, skip, (*entered, outside)):
+                yield f"{name}/{inner_name}", inner_path, inner_status
         else:
-            yield name, outside
+            yield name, outside, outside.lstat()
 
 
 def _outside_target(path: Path, entered: tuple[Path, ...]) -> Path | None:
     """What a link leads to, if that exists and lies neither in nor around a folder that was entered."""
-    if not path.is_symlink():
-        return None
     target = Path(os.path.realpath(path))
     overlaps = any(target.is_relative_to(folder) or folder.is_relative_to(target) for folder in entered)
     if overlaps or not target.exists():

@@ -16,6 +16,8 @@ _hints = functools.cache(typing.get_type_hints)
 
 
 def to_json(value: object) -> Any:
+    if type(value) in (str, int):  # first, since a source is thousands of them
+        return value
     if dataclasses.is_dataclass(value):
         return {field.name: to_json(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
@@ -51,6 +53,8 @@ def from_json(kind: type[T], value: object) -> T:
 
 
 def _convert(kind: Any, value: Any, where: str) -> Any:
+    if type(value) is kind:
+        return value
     origin = typing.get_origin(kind)
     arguments = typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
@@ -63,7 +67,7 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
         return _record(kind, value, where)
     if origin is None and issubclass(kind, Enum) and isinstance(value, str):
         return _member(kind, value, where)
-    if type(value) is kind or (kind is float and type(value) is int):
+    if kind is float and type(value) is int:
         return value
     raise ValueError(f"{where} has the wrong type")
 

@@ -16,6 +16,7 @@ class Reads:
     search_path: str  # the user's PATH
     portable: Mapping[str, str]  # those of the project that another machine can check, by name from the config
     is_whole: bool  # false where the build could not be observed
+    fetched_for: str | None  # the version that it was built for, if it used the network
 
 
 @dataclass(frozen=True)

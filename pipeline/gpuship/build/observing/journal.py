@@ -52,6 +52,7 @@ class Sightings:
     repositories: set[str] = field(default_factory=set)  # work trees that git was asked about
     intrusion: str = ""  # the guarded path for which the command was stopped
     is_whole: bool = True  # false after a program whose calls cannot be read
+    used_network: bool = False
 
     def add(self, later: "Sightings") -> None:
         self.states = later.states | self.states
@@ -60,6 +61,7 @@ class Sightings:
         self.written |= later.written
         self.repositories |= later.repositories
         self.is_whole &= later.is_whole
+        self.used_network |= later.used_network
 
 
 def state_of(path: str) -> str:

@@ -1,4 +1,4 @@
-"""The Linux system calls that take a path, and a seccomp filter that stops a program at only those."""
+"""The Linux system calls that take a path or an address, and a seccomp filter that stops a program at only those."""
 
 import errno
 import struct
@@ -8,6 +8,7 @@ from gpuship.build.observing.journal import Access
 
 FLAGS_IN_A_STRUCT = "openat2"
 LISTS = ("getdents", "getdents64")
+CONNECTS = "connect"
 
 _HAS_NO_PATH = 0x1000  # AT_EMPTY_PATH, with which the C library asks about a file that it has opened
 _IO_URING_SETUP = 425  # a ring opens files with no call that can be seen, and its users do without one
@@ -67,6 +68,7 @@ _CALLS: dict[str, tuple[tuple[int | None, int | None], tuple[PathArgument, ...]]
     "execveat": ((322, 281), (_at(Access.READ),)),
     "getdents": ((78, None), ()),
     "getdents64": ((217, 61), ()),
+    "connect": ((42, 203), ()),
     "truncate": ((76, 45), (_plain(Access.WRITE),)),
     "chmod": ((90, None), (_plain(Access.WRITE),)),
     "fchmodat": ((268, 53), (_at(Access.WRITE),)),

@@ -23,6 +23,8 @@ _WORKING_FOLDER = -100 & 0xFFFFFFFF  # AT_FDCWD
 _CHANGES_THE_FILE = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _UNNAMED_FILE = os.O_TMPFILE & ~os.O_DIRECTORY
 _HARMLESS_ERRORS = (errno.ESRCH, errno.ENOENT, errno.EFAULT)  # a thread that was killed, or a call that will fail
+_INTERNET_FAMILIES = (2, 10)  # AF_INET and AF_INET6
+_FETCH_BY_DIGEST = ("ccache", "go", "cargo")
 
 
 class _IntrusionError(Exception):
@@ -68,6 +70,8 @@ class Tracer:
         name, paths = call
         if name in syscalls.LISTS:
             self._saw(thread, Access.LIST, _folder_of(thread, self._argument(0)))
+        if name == syscalls.CONNECTS:
+            self._saw_connection(thread)
         for argument in paths:
             path = self._path(thread, argument)
             if path is None:
@@ -96,6 +100,11 @@ class Tracer:
         if call == syscalls.FLAGS_IN_A_STRUCT:
             return self._peeker.word(thread, value)
         return value
+
+    def _saw_connection(self, thread: int) -> None:
+        family = self._peeker.word(thread, self._argument(1)) & 0xFFFF
+        if family in _INTERNET_FAMILIES and os.path.basename(_program_of(thread)) not in _FETCH_BY_DIGEST:
+            self.journal.sightings.used_network = True
 
     def _saw_open(self, thread: int, path: str, flags: int) -> None:
         if flags & (os.O_PATH | _UNNAMED_FILE):
