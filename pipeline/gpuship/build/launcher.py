@@ -140,8 +140,9 @@ def _anchor_header(output: str, unit: str) -> str:
     """Defines one external function. In a file that has none, nvcc's seed is the process id."""
     header = f"{output}.anchor.h"
     if not os.path.exists(header):
+        function = f'__attribute__((visibility("hidden"))) void gpuship_{unit}()'
         with open(header, "w") as file:
-            file.write(f'__attribute__((visibility("hidden"))) void gpuship_{unit}() {{}}\n')
+            file.write(f"{function};\n{function} {{}}\n")  # declared first, for -Wmissing-declarations
         os.utime(header, (0, 0))  # ccache passes over a header that is younger than the compile
     return header
 
