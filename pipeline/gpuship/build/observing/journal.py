@@ -6,7 +6,7 @@ It runs inside the tracer for every path, so it works on plain strings.
 import os
 import stat
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 ABSENT = "absent"
 FOLDER = "folder"
@@ -20,7 +20,9 @@ _MAY_BE_WRITTEN = frozenset((GIT, "__pycache__"))
 _GIT_FILES = ("config", "shallow")  # those that change git's answers, and that `git_state.py` does not cover
 
 
-class Access(Enum):
+class Access(IntEnum):
+    """An int, since it is hashed for every call of a build."""
+
     LOOK = auto()  # asks whether it exists, or what it is
     READ = auto()
     LIST = auto()
