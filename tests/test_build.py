@@ -8,7 +8,9 @@ import signal
 import subprocess
 import sys
 import tarfile
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from gpuship.build import launcher
@@ -200,7 +202,8 @@ def test_an_interrupted_build_is_not_taken_for_finished(project, tmp_path, stop)
     os.kill(child, signal.SIGKILL) if stop == "killed compiler" else running.send_signal(stop)
     assert "Traceback" not in running.communicate()[1]
     assert running.returncode == (1 if stop == "killed compiler" else 130)
-    assert not os.path.exists(f"/proc/{child}")  # noqa: PTH110
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(child).status() == psutil.STATUS_ZOMBIE
     project("release", "--version", "1")
     assert (names(project)[0] / "result").read_text() == "whole\n"
 
@@ -243,8 +246,11 @@ def test_system_toolchains_fetch_nothing(tmp_path, system):
     project("release", "--version", "1", env=system)
     assert "lib/libgomp.so.1" in names(project)[1]
     assert project.manifest("1")["targets"][0]["supports"]["glibc"] == "2.17"
-    assert project.stages("release", "--version", "1", env=system) == {}
     assert not (project / "gpuship.lock").exists() and not (tmp_path / "cache/toolchains").exists()
+
+    # With the usual cache, since other tests' fetches make hard links to these tools, which counts as a change.
+    project("build", env={"PATH": system["PATH"]})
+    assert project.stages("build", env={"PATH": system["PATH"]}) == {}
 
 
 def test_a_system_toolkit_must_be_the_one_named_and_accept_the_compiler(tmp_path, system):

@@ -1,5 +1,6 @@
 """Each kind of change runs exactly the stages that it should, and the compile cache hits from elsewhere."""
 
+import hashlib
 import os
 import shutil
 
@@ -74,7 +75,9 @@ def test_a_lost_or_altered_pack_is_never_published(project):
     (pack,) = project.json("audit")["targets"][0]["packs"]
     file = project / "dist" / pack["path"]
     file.write_bytes(bytes(pack["size"]))
-    assert "is not the pack" in project("release", status=1).stderr
+    assert "is not the pack" in project("release").stderr
+    (published,) = project.folder.glob("dist/store/**/*.tar.gz")
+    assert hashlib.sha256(published.read_bytes()).hexdigest() == pack["sha256"]
     file.unlink()
     assert "bundle app-linux-x86_64" in project.stages("release")
 

@@ -1,5 +1,6 @@
 """The version is never a guess, and a tag's version is that of the tag's source."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -193,5 +194,9 @@ def test_a_release_at_a_tag(tagged):
 def test_a_commit_during_the_build_publishes_nothing(tagged):
     commit = f"git -C '{tagged.folder}' -c user.name=a -c user.email=a@b commit --allow-empty -m Later"
     script(tagged / "make.sh", f'cp data "$1"; {commit}')
+    assert "commit or its tags changed" in tagged("release", "--version", "3", status=1).stderr
+
+    test = {"name": "commits", "run": ["sh", "-c", commit], "bare": False}
+    tagged.write({"make.sh": 'cp data "$1"', "matrix.yaml": f"{CONFIG}smoke: [{json.dumps(test)}]"})
     assert "HEAD moved" in tagged("release", "--version", "3", status=1).stderr
     assert not (tagged / "dist/store/app/3").exists()

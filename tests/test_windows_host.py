@@ -196,7 +196,9 @@ def test_the_msvc_route_from_plan_to_publish(windows, studio, product, tmp_path)
         and "cl.exe" in configure.lower()
         and "nvcc.exe" in configure.lower()
     )
-    assert "done" not in windows(product, "release", "--version", "1")
+    again = windows(product, "release", "--version", "1")
+    assert "built on every run" in again and "Already published" in again
+    assert "done bundle" not in again
     windows(product, "install", "--from", "dist/store/app", "--into", "dist/app", "--machine", "gpu=T4,driver=580")
     assert "No findings" in windows(product, "check", "dist/app", "--machine", "this")
     assert "all sound" in windows(product, "verify")

@@ -4,7 +4,6 @@ import email
 import posixpath
 import re
 import shutil
-import tempfile
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +16,7 @@ from gpuship.binaries.read import HEAD, looks_binary, read_head
 from gpuship.binaries.tree import Form, Tree, folder_tree, is_provides
 from gpuship.compat.systems import system_of
 from gpuship.errors import ArchiveError, InputError
+from gpuship.work.lifetime import temporary_folder
 
 MAX_NESTING = 3
 _ARCHIVE = re.compile(r".*\.(whl|zip|tgz|tar(\.(gz|xz|bz2))?)", re.IGNORECASE)
@@ -98,8 +98,8 @@ def _archive_trees(path: Path, name: str, prefix: str, allowance: Allowance, dep
     if depth > MAX_NESTING:
         raise ArchiveError(f"{name} is nested more than {MAX_NESTING} archives deep.", "Unpack it first.")
     tree = Tree(form=_form(path, name))
-    with tempfile.TemporaryDirectory(prefix="gpuship-") as scratch, members(path, allowance, name) as listing:
-        copy = Path(scratch, "member")
+    with temporary_folder() as scratch, members(path, allowance, name) as listing:
+        copy = scratch / "member"
         for member in listing:
             _add_member(tree, member, copy)
             if copy.exists() and member.path not in tree.binaries and _ARCHIVE.fullmatch(member.path):

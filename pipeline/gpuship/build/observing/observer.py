@@ -4,7 +4,6 @@ import functools
 import os
 import pickle
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from gpuship.build.observing.syscalls import ABIS
 from gpuship.compat.systems import system_of
 from gpuship.host.machine import host_arch, host_os
 from gpuship.work import process
+from gpuship.work.lifetime import temporary_folder
 
 _BARE_PYTHON = (sys.executable, "-I", "-S")
 _TRACER = Path(__file__).with_name("tracer.py")
@@ -93,7 +93,7 @@ def why_unobserved() -> str:
 
 @contextmanager
 def _observing(rules: Rules, *, traces: bool) -> Iterator[Observer]:
-    with tempfile.TemporaryDirectory(prefix="gpuship-", ignore_cleanup_errors=True) as name:
-        scratch = Path(name).resolve()
+    with temporary_folder() as folder:
+        scratch = folder.resolve()
         rules = Rules((*rules.ignored, str(scratch)), rules.guarded, rules.unlisted)
         yield Observer(rules, scratch, traces=traces)
