@@ -196,7 +196,8 @@ def test_a_commit_during_the_build_publishes_nothing(tagged):
     script(tagged / "make.sh", f'cp data "$1"; {commit}')
     assert "commit or its tags changed" in tagged("release", "--version", "3", status=1).stderr
 
-    test = {"name": "commits", "run": ["sh", "-c", commit], "bare": False}
-    tagged.write({"make.sh": 'cp data "$1"', "matrix.yaml": f"{CONFIG}smoke: [{json.dumps(test)}]"})
+    test = {"name": "commits", "run": ["{root}/commit"], "bare": False}
+    script(tagged / "commit", commit)
+    tagged.write({"make.sh": 'cp commit "$1"', "matrix.yaml": f"{CONFIG}smoke: [{json.dumps(test)}]"})
     assert "HEAD moved" in tagged("release", "--version", "3", status=1).stderr
     assert not (tagged / "dist/store/app/3").exists()
