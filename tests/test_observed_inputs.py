@@ -195,5 +195,5 @@ def test_gos_own_cache_does_not_hide_a_changed_c_header(tmp_path):
 
 def test_every_folder_that_gpuship_makes_is_known_as_its_own():
     code = "".join(path.read_text() for path in (ROOT / "pipeline").rglob("*.py"))
-    assert set(re.findall(r'(?:workspace|self)\.build / "(.+?)"', code)) == set(OURS_IN_BUILD)
+    assert set(re.findall(r'(?:workspace|self)\.build / "(.+?)"', code)) | {".lock.holder"} == set(OURS_IN_BUILD)
     assert set(re.findall(r'workspace\.dist / "(.+?)"', code)) | {"store"} == set(OURS_IN_DIST)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,10 +13,12 @@ from gpuship.build.job import Job
 from gpuship.build.left_out import LeftOut
 from gpuship.build.observing.journal import Rules
 from gpuship.build.observing.observer import IntrusionError, Observer, observing
-from gpuship.build.private_copy import PrivateCopy, copy_source, project_top
+from gpuship.build.private_copy import PrivateCopy, private_copy
+from gpuship.build.private_repository import shared_git_folder
 from gpuship.build.reads import ReadChecker
 from gpuship.build.registry import build_system_for
 from gpuship.build.sources import SourceTree
+from gpuship.build.surroundings import project_folder, project_top
 from gpuship.build.usage import Usage, usage_of
 from gpuship.errors import BuildError
 from gpuship.host.files import fresh_folder, remove, sha256_file, write_atomically
@@ -59,8 +61,10 @@ class Attempt:
         fresh_folder(self.workspace.out(self.part.id))
         remove(self.workspace.log(self.part.id))
         write_atomically(self.workspace.log(self.part.id), b"")
-        copy = copy_source(self.tree, folder / "source", self.workspace, self.left_out) if in_a_copy else None
-        with observing(self._rules(copy)) as observer:
+        copying: AbstractContextManager[PrivateCopy | None] = nullcontext()
+        if in_a_copy:
+            copying = private_copy(self.tree, folder / "source", self.workspace, self.left_out)
+        with copying as copy, observing(self._rules(copy)) as observer:
             yield Job(
                 part=self.part,
                 tree=self.tree,
@@ -111,7 +115,15 @@ class Attempt:
         ignored += [self.workspace.out(need.id) for need in self.part.all_needs]
         if copy:
             return Rules(_real(ignored))
-        return Rules(_real(ignored), str(self.tree.folder), _real(list(self.left_out.shared_folders)))
+        return Rules(_real(ignored), _real(self._guarded()), _real(list(self.left_out.shared_folders)))
+
+    def _guarded(self) -> list[Path]:
+        if self.tree.is_download:
+            return [self.tree.folder]
+        project = project_folder(self.tree.folder, self.workspace)
+        if work_tree := git.work_tree_of(project):
+            return [project, shared_git_folder(work_tree)]
+        return [project]
 
     def _env(self, source: Path, observer: Observer) -> Mapping[str, str]:
         folder = self.workspace.part(self.part.id)

@@ -8,7 +8,8 @@ from pathlib import Path
 from gpuship.build import launcher
 from gpuship.build.cache import STATISTICS
 from gpuship.build.job import Job
-from gpuship.build.observing.journal import Access
+from gpuship.build.left_out import is_tools
+from gpuship.build.observing.journal import GIT, Access
 from gpuship.errors import BuildError
 from gpuship.host.digests import walk
 from gpuship.host.files import sha256_file
@@ -78,11 +79,18 @@ def _files_in(job: Job, top: Path, depth: int | None) -> Iterator[tuple[str, Pat
 
 def _is_left_out(job: Job, path: Path) -> bool:
     path = Path(os.path.normpath(path))
-    if job.copy and path.is_relative_to(job.source):
-        return job.tree.folder / path.relative_to(job.source) in job.left_out.release_files
+    if job.copy and path.is_relative_to(job.copy.place):
+        return _is_left_out_of_copy(job, job.copy.original_of(path))
     is_in_a_part = job.folder.parent in path.parents
     is_in_a_download = job.tree.is_download and path.is_relative_to(job.tree.folder)
     return not is_in_a_part and not is_in_a_download and job.left_out(path)
+
+
+def _is_left_out_of_copy(job: Job, original: Path) -> bool:
+    """All else there is source, or the build's own work."""
+    if original.name == GIT or original in (*job.left_out.release_files, job.left_out.lock_file):
+        return True
+    return not original.is_relative_to(job.tree.folder) and is_tools(original)
 
 
 def _where_to_look(job: Job, glob: str) -> tuple[Path, str]:

@@ -1,7 +1,7 @@
 """What git says about a work tree, for a build that asks git itself."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,14 +43,32 @@ def git_state(work_tree: Path, is_ours: Callable[[Path], bool]) -> GitState:
 
 
 def tracked_files(folder: Path) -> list[str]:
-    """Relative to `folder`, as the other lists are."""
+    """Relative to `folder`."""
     return _entries(folder, "ls-files", "-z", "--recurse-submodules")
 
 
-def ignored_paths(folder: Path) -> list[str]:
+def tracks_any(folder: Path, places: Iterable[Path]) -> bool:
+    """Whether `folder` is a work tree that tracks something in one of the places."""
+    if not (folder / ".git").exists():
+        return False
+    inside = [f":(literal){place}" for place in places if place.is_relative_to(folder)]
+    return bool(_entries(folder, "ls-files", "-z", "--recurse-submodules", "--", *inside))
+
+
+def ignored_paths(folder: Path) -> set[Path]:
     """A folder that is ignored as a whole stands for all in it."""
     entries = _entries(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    return [entry.removesuffix("/") for entry in entries]
+    return {folder / entry for entry in entries}
+
+
+def is_readable(work_tree: Path) -> bool:
+    top = _ask(work_tree, "rev-parse", "--show-toplevel").splitlines()[-1:]
+    return [Path(line) for line in top] == [work_tree]
+
+
+def refresh_index(work_tree: Path) -> None:
+    """Without it, `git diff-index` takes every file that has a new time for changed."""
+    _ask(work_tree, "update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
 
 
 def _refs(work_tree: Path) -> list[str]:

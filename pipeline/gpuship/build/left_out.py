@@ -12,6 +12,7 @@ from gpuship.records.plan import Plan
 # gpuship shares build/ and dist/ with the project, which may keep its CMake files or its assets there.
 OURS_IN_BUILD = (
     ".lock",
+    ".lock.holder",
     "archives",
     "audit",
     "data",

@@ -1,89 +1,145 @@
-"""A copy of the source for one build alone, which it may write to."""
+"""A copy of the source and the project around it for one build alone, which it may write to."""
 
 import os
 import shutil
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpuship.build import git
 from gpuship.build.left_out import LeftOut, is_tools
-from gpuship.build.observing.journal import state_of
+from gpuship.build.observing.journal import FOLDER, GIT, state_of
+from gpuship.build.private_repository import copy_repository
 from gpuship.build.sources import SourceTree
+from gpuship.build.surroundings import Surroundings, Survey
 from gpuship.compat.systems import system_of
 from gpuship.host.digests import Skip, walk
-from gpuship.host.files import fresh_folder
+from gpuship.host.files import fresh_folder, remove
 from gpuship.host.machine import host_os
 from gpuship.records.settings import Workspace
 
-_DAY_NS = 86_400 * 10**9
+_AGE_OF_SOURCES = 60  # seconds; git reads a file again if it is as young as the index
+_AGE_OF_PRODUCTS = 86_400
 _COMPILED_STARTS = (b"\x7fELF", b"!<arch>", b"MZ")
 _COMPILED_SUFFIXES = (".o", ".obj")
 
 
 @dataclass(frozen=True)
 class PrivateCopy:
-    folder: Path
-    extras: dict[str, str]  # what is left out of the source and was copied all the same: its state at the time
+    """The three tables say what the originals were when they were copied. The source's own files are in none."""
+
+    place: Path
+    top: Path  # the folder that `place` stands for
+    source: Path  # the original
+    states: dict[str, str] = field(default_factory=dict)
+    listings: dict[str, list[str]] = field(default_factory=dict)
+    repositories: dict[str, dict[str, str]] = field(default_factory=dict)  # work tree: the states of its settings
+
+    @property
+    def folder(self) -> Path:
+        return self.copy_of(self.source)
+
+    def copy_of(self, original: Path) -> Path:
+        return self.place / original.relative_to(self.top)
+
+    def original_of(self, path: Path) -> Path:
+        return self.top / path.relative_to(self.place)
 
 
-def copy_source(tree: SourceTree, place: Path, workspace: Workspace, left_out: LeftOut) -> PrivateCopy:
-    """Within `place`, it lies among links to the rest of the project, so that `../include` leads where it did."""
+@contextmanager
+def private_copy(tree: SourceTree, place: Path, workspace: Workspace, left_out: LeftOut) -> Iterator[PrivateCopy]:
+    """Its repositories go afterwards, or the user's `git add` and `git clean` would stumble on them."""
     fresh_folder(place)
-    folder = place
-    if not tree.is_download and system_of(host_os()).keeps_links:
-        folder = _among_links(tree.folder, place, workspace, left_out)
-    ignored = set() if tree.is_download else set(git.ignored_paths(tree.folder))
-    extras = {name: state_of(str(tree.folder / name)) for name in _extras(tree, ignored, left_out)}
-    for name, entry in tree.entries.items():
-        _copy(entry.path, folder / name)
-    for name in extras:
-        _copy(tree.folder / name, folder / name)
-    _set_times(folder, ignored)
-    _point_to_repository(tree.folder, folder, workspace)
-    return PrivateCopy(folder, extras)
+    copy = _make_copy(tree, place.resolve(), workspace, left_out)
+    try:
+        yield copy
+    finally:
+        for work_tree in copy.repositories:
+            remove(copy.copy_of(Path(work_tree)) / GIT)
 
 
-def project_top(source: Path, workspace: Workspace) -> Path:
-    """The repository's folder, or else the one that holds both the config and the source."""
-    if source.drive != workspace.root.drive:
-        return source
-    common = Path(os.path.commonpath([source, workspace.root]))
-    return git.work_tree_of(common) or common
-
-
-def _among_links(source: Path, place: Path, workspace: Workspace, left_out: LeftOut) -> Path:
-    original = project_top(source, workspace)
-    copy = place
-    for step in source.relative_to(original).parts:
-        for sibling in original.iterdir():
-            # git finds the repository that holds the copy by itself, and sees its true state that way.
-            is_found_anyway = sibling.name == ".git" and workspace.root.is_relative_to(original)
-            if sibling.name != step and sibling not in left_out.shared_folders and not is_found_anyway:
-                (copy / sibling.name).symlink_to(sibling)
-        original /= step
-        copy /= step
-        copy.mkdir()
+def _make_copy(tree: SourceTree, place: Path, workspace: Workspace, left_out: LeftOut) -> PrivateCopy:
+    if tree.is_download:
+        copy = PrivateCopy(place, tree.folder, tree.folder)
+        _copy_tree(tree, copy)
+        _set_times(copy, ignored=set())
+        return copy
+    survey = Survey(tree.folder, workspace, left_out)
+    copy = PrivateCopy(place, survey.top, tree.folder)
+    ignored = git.ignored_paths(survey.project)
+    _copy_surroundings(survey.surroundings(), copy)
+    _copy_tree(tree, copy)
+    for path in _extras(survey, ignored, left_out):
+        if not os.path.lexists(copy.copy_of(path)):
+            _copy_input(path, copy, is_watched=not left_out.is_ours(path))
+    work_trees = _work_trees(copy)
+    for work_tree in work_trees:
+        if survey.project in work_tree.parents:
+            ignored |= git.ignored_paths(work_tree)
+    _set_times(copy, ignored)
+    for work_tree in reversed(work_trees):  # submodules first, since git looks into them
+        copy.repositories[str(work_tree)] = copy_repository(work_tree, copy.copy_of(work_tree))
     return copy
 
 
-def _extras(tree: SourceTree, ignored: set[str], left_out: LeftOut) -> list[str]:
+def _copy_surroundings(surroundings: Surroundings, copy: PrivateCopy) -> None:
+    for folder, names in surroundings.listings.items():
+        copy.copy_of(folder).mkdir(parents=True, exist_ok=True)
+        copy.states[str(folder)] = FOLDER
+        copy.listings[str(folder)] = names
+    for path in surroundings.copied:
+        if path.is_symlink() and _leaves(copy.top, path):
+            _link(path, copy)
+        else:
+            _copy_input(path, copy)
+    for path in surroundings.linked:
+        _link(path, copy)
+
+
+def _copy_tree(tree: SourceTree, copy: PrivateCopy) -> None:
+    """What a link leads to outside the source is copied in its place, unless the copy has that anyway."""
+    copy.folder.mkdir(parents=True, exist_ok=True)
+    for name, entry in tree.entries.items():
+        path = tree.folder / name
+        link = None if entry.path == path else _first_link(tree.folder, name)
+        if link is None or not _works_in(copy, link):
+            _copy(entry.path, copy.folder / name)
+        elif not os.path.lexists(copy.copy_of(link)):
+            _copy(link, copy.copy_of(link))
+
+
+def _first_link(folder: Path, name: str) -> Path | None:
+    for step in Path(name).parts:
+        folder /= step
+        if folder.is_symlink():
+            return folder
+    return None
+
+
+def _works_in(copy: PrivateCopy, link: Path) -> bool:
+    target = Path(os.path.normpath(link.parent / link.readlink()))
+    return not link.readlink().is_absolute() and str(target) in copy.states
+
+
+def _leaves(top: Path, link: Path) -> bool:
+    """Such a relative link would lead elsewhere from the copy."""
+    target = Path(os.path.normpath(link.parent / link.readlink()))
+    return not link.readlink().is_absolute() and not target.is_relative_to(top)
+
+
+def _extras(survey: Survey, ignored: set[Path], left_out: LeftOut) -> list[Path]:
     """What git tracks, and what the project keeps beside the config and in build/ and dist/."""
-    if tree.is_download:
-        return []
-    names = git.tracked_files(tree.folder)
 
     def is_skipped(path: Path) -> bool:
-        is_ignored = path.relative_to(tree.folder).as_posix() in ignored
-        return is_ignored or left_out.is_ours(path) or is_tools(path)
+        return path in ignored or left_out.is_ours(path) or is_tools(path)
 
+    paths = list(survey.tracked)
     for path in (*left_out.release_files, *left_out.shared_folders):
-        if path.is_relative_to(tree.folder) and not is_skipped(path):
-            names += [file.relative_to(tree.folder).as_posix() for file in _files(path, is_skipped)]
-    paths = {name: tree.folder / name for name in names if name not in tree.entries}
-    # The lock changes as other parts fetch their tools.
-    return [name for name, path in paths.items() if path.is_file() and path != left_out.lock_file]
+        if path.is_relative_to(survey.project) and not is_skipped(path):
+            paths += _files(path, is_skipped)
+    return paths
 
 
 def _files(path: Path, is_skipped: Skip) -> Iterator[Path]:
@@ -93,36 +149,48 @@ def _files(path: Path, is_skipped: Skip) -> Iterator[Path]:
         yield file
 
 
+def _work_trees(copy: PrivateCopy) -> list[Path]:
+    """Outer ones first."""
+    originals = (copy.original_of(Path(folder)) for folder, _, _ in os.walk(copy.place))
+    return [folder for folder in originals if (folder / GIT).exists() and git.is_readable(folder)]
+
+
+def _copy_input(original: Path, copy: PrivateCopy, *, is_watched: bool = True) -> None:
+    """The lock is not watched, since it changes as other parts fetch their tools."""
+    if is_watched:
+        copy.states[str(original)] = state_of(str(original))
+    with suppress(PermissionError):  # somebody else's, which a build in place could not read either
+        _copy(original, copy.copy_of(original))
+
+
 def _copy(original: Path, copy: Path) -> None:
     """A file that is gone is left out. The build gives no result if it then asks for it."""
+    if not os.path.lexists(original):
+        return
     copy.parent.mkdir(parents=True, exist_ok=True)
-    if original.is_dir() and not original.is_symlink():
-        copy.mkdir(exist_ok=True)
-    elif os.path.lexists(original):
+    if original.is_symlink() or original.is_file():
         shutil.copy(original, copy, follow_symlinks=False)
+    elif original.is_dir():
+        copy.mkdir(exist_ok=True)
 
 
-def _set_times(folder: Path, ignored: set[str]) -> None:
+def _link(original: Path, copy: PrivateCopy) -> None:
+    if system_of(host_os()).keeps_links:
+        copy.copy_of(original).symlink_to(original)
+
+
+def _set_times(copy: PrivateCopy, ignored: set[Path]) -> None:
     """make goes by times. So all sources get one, and what somebody once built among them gets an earlier one."""
-    now = time.time_ns()
-    for name, path in walk(folder):
+    now = int(time.time())
+    for name, path in walk(copy.place):
         if path.is_symlink():
             continue
-        is_ignored = any(step.as_posix() in ignored for step in (Path(name), *Path(name).parents))
-        moment = now - _DAY_NS if is_ignored or _is_compiled(path) else now
-        os.utime(path, ns=(moment, moment))
+        original = copy.top / name
+        is_product = original in ignored or not ignored.isdisjoint(original.parents) or _is_compiled(path)
+        moment = now - (_AGE_OF_PRODUCTS if is_product else _AGE_OF_SOURCES)
+        os.utime(path, (moment, moment))
 
 
 def _is_compiled(path: Path) -> bool:
     with path.open("rb", buffering=0) as file:
         return path.suffix in _COMPILED_SUFFIXES or file.read(8).startswith(_COMPILED_STARTS)
-
-
-def _point_to_repository(source: Path, copy: Path, workspace: Workspace) -> None:
-    """Where the source is a repository of its own, git would else answer for the one around the copy."""
-    pointer = source / ".git"
-    if workspace.root.is_relative_to(source) or not pointer.exists():
-        return
-    if pointer.is_file():  # a submodule's or a linked work tree's
-        pointer = source / pointer.read_text("utf-8").removeprefix("gitdir:").strip()
-    (copy / ".git").write_text(f"gitdir: {pointer.resolve().as_posix()}\n", "utf-8")

@@ -37,7 +37,8 @@ class SourceTree:
     def kinds(self) -> str:
         """What not every OS keeps: which names are programs, links or empty folders."""
         modes = {name: entry.status.st_mode for name, entry in self.entries.items()}
-        return codec.digest({name: stat.S_IFMT(mode) | mode & stat.S_IXUSR for name, mode in modes.items()})
+        kinds = {name: stat.S_IFMT(mode) | mode & stat.S_IXUSR for name, mode in modes.items()}
+        return codec.digest({name: kind for name, kind in kinds.items() if kind != stat.S_IFREG})
 
     def has_changed(self, name: str) -> bool:
         """Also true after an edit that was undone."""

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from gpuship.build.job import Job
 from gpuship.build.observing.journal import ABSENT, FOLDER, GIT, Sightings, is_within, names_in, state_of
+from gpuship.build.private_copy import PrivateCopy
 
 
 @dataclass
 class Usage:
     is_whole: bool
     used_network: bool
-    repositories: set[str]
+    repositories: set[str] = field(default_factory=set)
     states: dict[str, str] = field(default_factory=dict)
     listings: dict[str, list[str]] = field(default_factory=dict)
     opened: set[str] = field(default_factory=set)
@@ -22,6 +23,8 @@ class Usage:
 
 def usage_of(job: Job, seen: Sightings) -> Usage:
     sorter = _Sorter(job, seen)
+    for work_tree in seen.repositories:
+        sorter.add_repository(work_tree)
     for path, state in seen.states.items():
         sorter.add(path, state)
     for folder, names in seen.listings.items():
@@ -33,12 +36,18 @@ class _Sorter:
     """It works on strings, since a large build uses tens of thousands of paths."""
 
     def __init__(self, job: Job, seen: Sightings) -> None:
-        self.usage = Usage(seen.is_whole, seen.used_network, seen.repositories)
+        self.usage = Usage(seen.is_whole, seen.used_network)
         self._job = job
         self._seen = seen
         self._source = str(job.source)
         self._children = _children_by_folder(job)
         self._places_of_tools = _places_of_tools(job.workspace.root)
+
+    def add_repository(self, work_tree: str) -> None:
+        if copy := self._copy_with(work_tree):
+            self._add_copied_repository(copy, str(copy.original_of(Path(work_tree))))
+        else:
+            self.usage.repositories.add(work_tree)
 
     def add(self, path: str, state: str) -> None:
         name = self._name_in_source(path)
@@ -47,8 +56,8 @@ class _Sorter:
             # In a private copy, the build's own writes do not reach the original.
             if self._job.copy or not was_written:
                 self._check_source(path, name, is_missing=state == ABSENT and not was_written)
-        elif name is not None and self._job.copy:
-            self._add_from_copy(path, name)
+        elif copy := self._copy_with(path):
+            self._add_from_copy(copy, path)
         elif not is_within(path, str(self._job.folder)):
             self._add_outside(path, state, was_written)
 
@@ -58,10 +67,12 @@ class _Sorter:
             for child in self._children[name].difference(names):
                 if not self._was_written(os.path.join(folder, child)):
                     self.usage.disturbed.add(str(self._job.tree.folder / name / child))
-        elif name is not None and self._job.copy:
-            original = str(self._job.tree.folder / name)
-            if self._holds_extras(name):
-                self.usage.listings[original] = names_in(original)
+        elif copy := self._copy_with(folder):
+            original = copy.original_of(Path(folder))
+            if str(original) in copy.listings:
+                self.usage.listings[str(original)] = copy.listings[str(original)]
+            elif self._holds_extras(original):
+                self.usage.listings[str(original)] = names_in(str(original))
         elif not is_within(folder, str(self._job.folder)):
             self.usage.listings[folder] = self._without_written(folder, names)
 
@@ -70,18 +81,44 @@ class _Sorter:
         if is_missing or (is_opened_file and self._job.tree.has_changed(name)):
             self.usage.disturbed.add(str(self._job.tree.folder / name))
 
-    def _add_from_copy(self, path: str, name: str) -> None:
-        """The copy holds some of what is left out of the source. Anything else in it is the build's own work."""
-        assert self._job.copy
-        original = str(self._job.tree.folder / name)
-        if name in self._job.copy.extras:
-            self._add_input(original, self._job.copy.extras[name], is_opened=path in self._seen.opened)
-        elif self._holds_extras(name) and not self._was_written(path):
-            self.usage.states[original] = state_of(original)
+    def _copy_with(self, path: str) -> PrivateCopy | None:
+        copy = self._job.copy
+        if copy and is_within(path, str(copy.place)):
+            return copy
+        return None
 
-    def _holds_extras(self, name: str) -> bool:
+    def _add_from_copy(self, copy: PrivateCopy, path: str) -> None:
+        """What is no file of the source counts as its original."""
+        original = copy.original_of(Path(path))
+        name = str(original)
+        work_tree, marker, _ = name.partition(f"/{GIT}/")
+        if marker:
+            self._add_copied_repository(copy, work_tree)
+        elif name in copy.states:
+            self._add_input(name, copy.states[name], is_opened=path in self._seen.opened)
+        elif original.name == GIT or (self._holds_extras(original) and not self._was_written(path)):
+            self.usage.states.setdefault(name, state_of(name))
+        elif not original.is_relative_to(copy.source):
+            self._add_uncopied(copy, original)
+
+    def _add_uncopied(self, copy: PrivateCopy, original: Path) -> None:
+        """Beside the source. The first step of it that the copy lacked counts, since a later copy might have it."""
+        for step in (original, *original.parents):
+            names = copy.listings.get(str(step.parent))
+            if names is None:
+                continue
+            if not self._job.left_out.comes_with_a_run(step):
+                self.usage.states.setdefault(str(step), state_of(str(step)) if step.name in names else ABSENT)
+            return
+
+    def _add_copied_repository(self, copy: PrivateCopy, work_tree: str) -> None:
+        """Any other is one that the build made."""
+        if work_tree in copy.repositories:
+            self.usage.repositories.add(work_tree)
+            self.usage.states |= copy.repositories[work_tree]
+
+    def _holds_extras(self, original: Path) -> bool:
         left_out = self._job.left_out
-        original = self._job.tree.folder / name
         if left_out.is_ours(original):
             return False
         return any(original.is_relative_to(place) for place in (*left_out.shared_folders, *left_out.release_files))

@@ -75,7 +75,7 @@ def images(terminal: Terminal, given: Given) -> Reply:
         reports.show_problems(terminal, outcomes)
         built = imager.make(run, outcomes)
         if given[flags.PUSH]:
-            imager.push(built)
+            imager.push(built, outcomes)
     rows = [(image.tag, reports.evidence_summary(image.evidence)) for image in built]
     return Reply({"images": built}, lambda: terminal.table(("image", "tests"), rows))
 

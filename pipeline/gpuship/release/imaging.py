@@ -49,12 +49,12 @@ class Imager:
             raise ReleaseError("No image was made.")
         return [self._make_one(run, outcome) for outcome in outcomes]
 
-    def push(self, images: Sequence[BuiltImage]) -> None:
+    def push(self, images: Sequence[BuiltImage], outcomes: Sequence[Outcome]) -> None:
         for built in images:
             if not any(evidence.passed for evidence in built.evidence):
                 message = f"No test ran in {built.tag}, so nothing was pushed."
                 raise ReleaseError(message, "Add a test, or use a GPU machine.")
-        if uncommitted := self._provenance.confirmed().uncommitted:
+        if uncommitted := self._provenance.confirmed(outcomes).uncommitted:
             events.warn(
                 f"These images are dirty: they were built with uncommitted changes in {first_few(uncommitted)}."
             )

@@ -8,6 +8,7 @@ from gpuship import events
 from gpuship.errors import InputError, ReleaseError
 from gpuship.matrix.git import GitError, Repository, find_repository
 from gpuship.records.plan import Plan, Revision
+from gpuship.release.outcome import Outcome
 from gpuship.release.uncommitted import first_few, uncommitted_files
 
 
@@ -30,12 +31,14 @@ class Provenance:
                 f"Commit, stash or ignore them. `--version {self.plan.version}` publishes them, marked as dirty.",
             )
 
-    def confirmed(self) -> "Provenance":
+    def confirmed(self, outcomes: Sequence[Outcome] = ()) -> "Provenance":
         """Looks again, after the build. What was uncommitted at either time may have been built."""
         if self.revision is None:
             return self
         repository = Repository(self.revision.repository)
-        uncommitted = {*self.uncommitted, *uncommitted_files(self.plan, repository, self.loaded)}
+        names = {name for outcome in outcomes for bundled in outcome.bundles.values() for name in bundled.reads}
+        read = {(self.plan.workspace.root / name).resolve() for name in names}
+        uncommitted = {*self.uncommitted, *uncommitted_files(self.plan, repository, self.loaded, read)}
         _refuse_move(repository, self.revision)
         confirmed = replace(self, uncommitted=tuple(sorted(uncommitted)))
         confirmed.refuse_dirty_tag()

@@ -39,7 +39,7 @@ def release(run: Run, provenance: Provenance, *, dry_run: bool) -> Conclusion:
         return Conclusion(outcomes, error=ReleaseError("Nothing was published."))
     try:
         targets = _released_targets(plan, outcomes)
-        provenance = provenance.confirmed()
+        provenance = provenance.confirmed(outcomes)
         manifest = Manifest(
             FORMAT, plan.name, plan.version, targets, provenance.commit, dirty=bool(provenance.uncommitted)
         )

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -21,14 +21,16 @@ _LITTER = ("__pycache__", ".nox", ".tox", ".*_cache", ".idea", ".vscode", ".DS_S
 _LOGS = ("*.log", "nohup.out")
 # A folder with one of these is a virtual environment, a build tree, a cache, an installed release or a published one.
 _MARKS_OF_OUTPUT = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", ".gpuship.json", ".lease")
-# What a build may include from outside its source folder.
+# What a build may include from outside its source folder. These count before it runs, and where it is not observed.
 _INCLUDED = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".c", ".cc", ".cpp", ".cxx", ".cu", ".cmake", ".glsl")
 
 
-def uncommitted_files(plan: Plan, repository: Repository, loaded: Sequence[Path] = ()) -> tuple[str, ...]:
-    """As git names them. `loaded` are the paths of --load."""
+def uncommitted_files(
+    plan: Plan, repository: Repository, loaded: Sequence[Path] = (), read: Collection[Path] = ()
+) -> tuple[str, ...]:
+    """As git names them. `loaded` are the paths of --load, and `read` the files that the builds were seen to read."""
     changes = list(repository.changes())
-    judge = _Judge(plan, loaded, {change.path.parent for change in changes})
+    judge = _Judge(plan, loaded, read, {change.path.parent for change in changes})
     paths = [path for change in changes for path in judge.counted(change)]
     if paths:
         logs = _logs_being_written()
@@ -44,8 +46,11 @@ def first_few(names: Sequence[str]) -> str:
 
 
 class _Judge:
-    def __init__(self, plan: Plan, loaded: Sequence[Path], tracked_folders: Iterable[Path]) -> None:
+    def __init__(
+        self, plan: Plan, loaded: Sequence[Path], read: Collection[Path], tracked_folders: Iterable[Path]
+    ) -> None:
         self._plan = plan
+        self._read = read
         self._sources = _resolved(_source_folders(plan))
         self._outputs = _resolved(_outputs(plan))
         self._not_source = _resolved([*_beside_the_source(plan), *loaded])
@@ -76,7 +81,7 @@ class _Judge:
     def _may_be_read(self, path: Path) -> bool:
         """Of an untracked file."""
         is_in_source = any(path.is_relative_to(source) for source in self._sources)
-        if not (is_in_source or path == self._plan.config or path.suffix in _INCLUDED):
+        if not (is_in_source or path == self._plan.config or path in self._read or path.suffix in _INCLUDED):
             return False
         is_log = any(map(path.match, _LOGS))
         return not (is_log or self._is_set_aside(path) or is_from_save(path) or _is_store_lock(path))

@@ -11,13 +11,14 @@ from enum import IntEnum, auto
 ABSENT = "absent"
 FOLDER = "folder"
 GIT = ".git"
+GIT_SETTINGS = ("config", "shallow")  # the files that change git's answers, and that `git.git_state` does not cover
 
 _SPECIAL = "special"  # a pipe, a socket or a device
 _LINK = "link to "
 _MOST_LINKS = 40  # as many as the kernel follows
 _NOT_FILES = ("/proc/", "/sys/", "/dev/fd/", "/dev/std")
 _MAY_BE_WRITTEN = frozenset((GIT, "__pycache__"))
-_GIT_FILES = ("config", "shallow")  # those that change git's answers, and that `git_state.py` does not cover
+_INDEX_FILES = ("index", "index.lock", "sharedindex")
 
 
 class Access(IntEnum):
@@ -33,6 +34,7 @@ class Access(IntEnum):
     MAKE_LINK = auto()
 
 
+ONLY_READS = (Access.LOOK, Access.READ, Access.LIST)
 _CHANGES_A_NAME = (Access.REPLACE, Access.REMOVE, Access.MAKE_FOLDER, Access.MAKE_LINK)
 
 
@@ -41,8 +43,8 @@ class Rules:
     """All paths are real and absolute."""
 
     ignored: tuple[str, ...]  # folders of the build's own, and those whose content is known otherwise
-    guarded: str | None = None  # a source that is shared with the user and other builds
-    unlisted: tuple[str, ...] = ()  # folders in it that hold gpuship's work, which no glob may enter
+    guarded: tuple[str, ...] = ()  # the project and its repository, which are shared with the user and other builds
+    unlisted: tuple[str, ...] = ()  # folders in them that hold gpuship's work, which no glob may enter
 
 
 @dataclass
@@ -101,6 +103,7 @@ class Journal:
         self.sightings = Sightings()
         self._rules = rules
         self._ignored = tuple(os.path.join(folder, "") for folder in rules.ignored)
+        self._guarded = tuple(os.path.join(folder, "") for folder in rules.guarded)
         self._seen: set[tuple[Access, str]] = set()
         self._real_folders: dict[str, str] = {}
 
@@ -122,14 +125,20 @@ class Journal:
             self._saw_use(access, real)
 
     def saw_git(self, access: Access, path: str) -> None:
-        """git looks at every file that it tracks, and rewrites its index as it reads. Its answers count instead."""
+        """git looks at every file that it tracks. Its answers count instead."""
         before, marker, inside = f"{path}/".partition(f"/{GIT}/")
         if marker:
             self._saw_repository(self._resolve(before or "/"), inside.rstrip("/"))
-        elif access is Access.READ:
-            self.saw(access, path)
         elif access not in (Access.LOOK, Access.LIST):
-            self.sightings.written.add(self._resolve(path))
+            self.saw(access, path)
+
+    def saw_git_write(self, path: str, *, only_asks: bool) -> None:
+        """To a repository. A git that only asks may still refresh the times in the index."""
+        real = self._resolve(path)
+        if only_asks and os.path.basename(real).startswith(_INDEX_FILES):
+            return
+        if self._is_guarded(real) and not self._is_ignored(real):
+            self.sightings.intrusion = real
 
     def _saw_repository(self, work_tree: str, inside: str) -> None:
         if self._is_ignored(work_tree):
@@ -138,7 +147,7 @@ class Journal:
         self._note(git_folder)
         if os.path.exists(git_folder):
             self.sightings.repositories.add(work_tree)
-        if inside in _GIT_FILES:
+        if inside in GIT_SETTINGS:
             self._note(os.path.join(git_folder, inside))
 
     def _saw_use(self, access: Access, real: str) -> None:
@@ -167,8 +176,7 @@ class Journal:
         if self._is_ignored(real):
             return
         self.sightings.written.add(real)
-        guarded = self._rules.guarded
-        if guarded and is_within(real, guarded) and _MAY_BE_WRITTEN.isdisjoint(real.split(os.sep)):
+        if self._is_guarded(real) and _MAY_BE_WRITTEN.isdisjoint(real.split(os.sep)):
             self.sightings.intrusion = real
 
     def _resolve(self, path: str, links_left: int = _MOST_LINKS) -> str:
@@ -198,6 +206,9 @@ class Journal:
         state = state_of(real)
         if state != _SPECIAL:
             self.sightings.states[real] = state
+
+    def _is_guarded(self, real: str) -> bool:
+        return f"{real}{os.sep}".startswith(self._guarded)
 
     def _is_ignored(self, real: str) -> bool:
         return f"{real}{os.sep}".startswith(self._ignored)

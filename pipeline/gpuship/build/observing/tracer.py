@@ -15,7 +15,7 @@ if __name__ == "__main__":  # it starts with no site-packages, and in the build'
 
 from gpuship.build import checked_cache
 from gpuship.build.observing import ptrace, syscalls
-from gpuship.build.observing.journal import Access, Journal, Rules
+from gpuship.build.observing.journal import GIT, ONLY_READS, Access, Journal, Rules
 
 assert sys.platform == "linux"
 
@@ -25,6 +25,7 @@ _UNNAMED_FILE = os.O_TMPFILE & ~os.O_DIRECTORY
 _HARMLESS_ERRORS = (errno.ESRCH, errno.ENOENT, errno.EFAULT)  # a thread that was killed, or a call that will fail
 _INTERNET_FAMILIES = (2, 10)  # AF_INET and AF_INET6
 _FETCH_BY_DIGEST = ("ccache", "go", "cargo")
+_GIT_QUESTIONS = frozenset((b"describe", b"diff", b"status", b"--refresh", b"--really-refresh"))
 
 
 class _IntrusionError(Exception):
@@ -124,10 +125,12 @@ class Tracer:
                 _add_lookup(lookups, access, path)
         if self.journal.has_seen(access, path):
             return
-        if os.path.basename(_program_of(thread)) == "git":
-            self.journal.saw_git(access, path)
-        else:
+        if os.path.basename(_program_of(thread)) != "git":
             self.journal.saw(access, path)
+            return
+        self.journal.saw_git(access, path)
+        if access not in ONLY_READS and f"{GIT}/" in path:
+            self.journal.saw_git_write(path, only_asks=not _GIT_QUESTIONS.isdisjoint(_words_of(thread)))
 
     def _obey(self, thread: int, message: str) -> None:
         group = os.getpgid(thread)
@@ -142,7 +145,7 @@ class Tracer:
 
 
 def _add_lookup(lookups: checked_cache.Lookups, access: Access, path: str) -> None:
-    if access not in (Access.LOOK, Access.READ, Access.LIST):
+    if access not in ONLY_READS:
         lookups[path] = checked_cache.WRITTEN
     elif path in lookups:
         return
@@ -164,6 +167,11 @@ def _program_of(thread: int) -> str:
         return os.readlink(f"/proc/{thread}/exe")
     except OSError:
         return ""
+
+
+def _words_of(thread: int) -> list[bytes]:
+    with open(f"/proc/{thread}/cmdline", "rb") as file:
+        return file.read().split(b"\0")
 
 
 def main() -> None:
