@@ -169,7 +169,8 @@ def _copy(original: Path, copy: Path) -> None:
         return
     copy.parent.mkdir(parents=True, exist_ok=True)
     if original.is_symlink() or original.is_file():
-        shutil.copy(original, copy, follow_symlinks=False)
+        with suppress(FileNotFoundError):  # an editor's file of a moment
+            shutil.copy(original, copy, follow_symlinks=False)
     elif original.is_dir():
         copy.mkdir(exist_ok=True)
 
