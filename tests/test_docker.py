@@ -12,7 +12,7 @@ import docker
 import pytest
 
 from gpuship.work import process
-from kit.project import CONFIG, HEAD, evidence_of
+from kit.project import CONFIG, HEAD, committed, evidence_of
 from kit.servers import free_port, wait_until
 from kit.tools import cc, need, sysroot
 
@@ -123,4 +123,12 @@ def test_an_image_that_fails_its_tests_is_not_tagged_or_pushed(project, client, 
     project.write({"matrix.yaml": HEAD + smoke + f"image: {{repository: '{registry}/app', base: '{BASE}'}}"})
     assert "did not print 'absent'" in project("images", "--push", status=1).stderr
     assert client.images.list(f"{registry}/app") == []
+    assert json.load(urllib.request.urlopen(f"http://{registry}/v2/_catalog"))["repositories"] == []
+
+
+def test_an_image_of_a_tag_with_uncommitted_changes_is_not_pushed(project, client, registry):
+    smoke = "parts: {app: {}}\nsmoke: [{run: [bin/app]}]\n"
+    project.write({"matrix.yaml": HEAD + smoke + f"image: {{repository: '{registry}/dirty', base: '{BASE}'}}"})
+    committed(project, "v1").edit("main.c", '"app "', '"edited "')
+    assert "uncommitted changes: main.c." in project("images", "--push", status=2).stderr
     assert json.load(urllib.request.urlopen(f"http://{registry}/v2/_catalog"))["repositories"] == []
