@@ -76,21 +76,21 @@ def test_git_answers_as_in_the_project_in_submodules_and_linked_work_trees(tmp_p
     project = project_that(tmp_path / "p", f"{asks}; git status --short; git -C ext describe --tags; cat linked")
     library = committed(Project(tmp_path / "library"), "ext-7")
     git(project, "-c", "protocol.file.allow=always", "submodule", "add", library.folder, "app/ext")
-    project.write({"shared": "shared\n"})
-    (project / "app/linked").symlink_to("../shared")
+    project.write({"common": "common\n"})
+    (project / "app/linked").symlink_to("../common")
     git(project, "add", "--all")
     git(project, "commit", "-m", "More")
     git(project, "tag", "v2")
-    assert said(project) == ["v2", "value", "ext-7", "shared"] and is_reused(project)
+    assert said(project) == ["v2", "value", "ext-7", "common"] and is_reused(project)
 
     git(Project.at(project / "app/ext"), "-c", "user.name=a", "-c", "user.email=a@b", "tag", "-am", "Later", "ext-8")
     assert "ext-8" in said(project)
-    assert said(project.write({"shared": "other\n"}))[:2] == ["edited", "v2-dirty"]
+    assert said(project.write({"common": "other\n"}))[:2] == ["edited", "v2-dirty"]
 
     git(project, "worktree", "add", "--detach", tmp_path / "linked", "v2")
     linked = Project.at(tmp_path / "linked")
     git(linked, "-c", "protocol.file.allow=always", "submodule", "update", "--init")
-    assert said(linked) == ["v2", "value", "ext-7", "shared"]
+    assert said(linked) == ["v2", "value", "ext-7", "common"]
 
 
 def test_a_direct_read_of_gits_files_counts(tmp_path):
