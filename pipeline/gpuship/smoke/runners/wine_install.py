@@ -25,6 +25,12 @@ _NATIVE_ONLY = (
 _OVERRIDES = f"mscoree,mshtml,winedbg.exe,winemenubuilder.exe,wbemprox=;{_NATIVE_ONLY}=n"
 _BUILTIN_MARK = b"Wine builtin DLL".ljust(32, b"\0")
 _NEVER_CHANGED = (".dll", ".exe", ".sys", ".drv", ".nls")
+# On a machine with no such file, fontconfig prints an error into the output of the program under test.
+_FONTS = """<fontconfig>
+  <include ignore_missing="yes">/etc/fonts/fonts.conf</include>
+  <cachedir prefix="xdg">fontconfig</cachedir>
+</fontconfig>
+"""
 
 
 @dataclass(frozen=True)
@@ -79,9 +85,8 @@ def find_wine(tools: Tools) -> WineInstall:
         raise NotRunError(f"Wine is not installed; {how_to_install('Wine')}")
     root = tools.apt("Wine", "wine64", _finish_installing)
     programs = root / "usr/lib/wine"
-    return WineInstall(
-        programs / "wine64", programs / "wineserver", root, {"LD_LIBRARY_PATH": debian.library_path(root)}
-    )
+    env = {"LD_LIBRARY_PATH": debian.library_path(root), "FONTCONFIG_FILE": str(root / "fonts.conf")}
+    return WineInstall(programs / "wine64", programs / "wineserver", root, env)
 
 
 def _finish_installing(root: Path) -> None:
@@ -90,6 +95,7 @@ def _finish_installing(root: Path) -> None:
     if server.with_name("wineserver64").exists():
         server.unlink(missing_ok=True)
         server.symlink_to("wineserver64")
+    (root / "fonts.conf").write_text(_FONTS)
     data = root / "usr/share/wine"
     if not (data / "wine").exists():  # where Debian's Wine 10 looks, once it is not in /usr
         (data / "wine").symlink_to(".")
