@@ -122,7 +122,7 @@ def test_who_named_the_channel(project):
 
 
 def test_the_commands_say_that_latest_stayed(project):
-    project.write({"matrix.yaml": HEAD + "toolchains: system\nparts: {app: {run: [cp, main.c, '{out}']}}\n"})
+    project.write({"matrix.yaml": HEAD + "parts: {app: {run: [cp, main.c, '{out}']}}\n"})
     release = ("release", "--to", "dist/my store", "--version")
     project(*release, "2.0")
     assert "latest stays at 2.0, since 3.0-rc1 is a pre-release" in project(*release, "3.0-rc1").stdout

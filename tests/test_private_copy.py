@@ -8,7 +8,7 @@ from kit.project import HEAD, Project, committed, git
 from kit.tools import run
 
 PART = "app-linux-x86_64"
-RUN = HEAD + "source: app\ntoolchains: system\nparts: {app: {run: [sh, -e, make.sh, '{out}/said']}}\n"
+RUN = HEAD + "source: app\nparts: {app: {run: [sh, -e, make.sh, '{out}/said']}}\n"
 PATCH = "diff --git a/app/value b/app/value\n--- a/app/value\n+++ b/app/value\n@@ -1 +1 @@\n-old\n+new\n"
 LISTS = (
     "cmake_minimum_required(VERSION 3.24)\nproject(app NONE)\ninstall(FILES ${CMAKE_BINARY_DIR}/said DESTINATION .)\n"
@@ -62,6 +62,7 @@ def test_a_cmake_project_that_only_asks_git_needs_no_copy(tmp_path):
 @both_kinds
 def test_make_beside_the_source_builds_afresh_in_the_copy(tmp_path, config):
     files = {"lib/Makefile": "lib.o: lib.in\n\tcat lib.in value > lib.o\n", "lib/lib.in": "", "lib/value": "1"}
+    config = config.replace("{app: {", "{app: {tools: [make], ")
     project = project_that(tmp_path, "touch ../lib/stamp; make -s -C ../lib; cat ../lib/lib.o", config, **files)
     project.write({"lib/lib.o": "debug"})
     assert said(project) == ["1"] and is_reused(project)
@@ -130,7 +131,7 @@ def test_nothing_is_copied_from_a_folder_that_only_holds_the_project(tmp_path):
 
 
 def test_a_glob_in_the_copy_ships_no_repository_and_no_lock(tmp_path):
-    config = HEAD + "toolchains: system\nparts: {app: {run: [sh, -c, ':'], files: {doc: ['{source}/**/*']}}}\n"
+    config = HEAD + "parts: {app: {run: [sh, -c, ':'], files: {doc: ['{source}/**/*']}}}\n"
     project = committed(Project(tmp_path, {"matrix.yaml": config}), "v1")
     project("build")
     shipped = (project / "build/parts" / PART / "out/doc").iterdir()

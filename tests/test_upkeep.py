@@ -137,7 +137,8 @@ def test_what_a_running_gpuship_has_used_is_kept(cache):
 def test_a_cache_that_cannot_be_written_is_still_of_use(cache, room):
     cache.use("made_once('b' * 12, str)")
     code = USE + "print(made_once('b' * 12, None, what='new words').name)"
-    read_only = f'mount --bind -o ro {cache.folder} {cache.folder}; exec "$@"'
+    # A user's namespace may not drop these two flags, which /tmp often has.
+    read_only = f'mount --bind -o ro,nosuid,nodev {cache.folder} {cache.folder}; exec "$@"'
     command = ["unshare", "-Urm", "sh", "-ec", read_only, "sh", sys.executable, "-c", code]
     assert run(*command, env=os.environ | cache.env).stdout == "b" * 12 + "\n"
 

@@ -13,7 +13,8 @@ from gpuship.release.provenance import read_provenance
 from kit.project import HEAD, Project, committed, git
 from kit.tools import script
 
-CONFIG = HEAD + "toolchains: system\nparts: {app: {run: [sh, make.sh, '{out}']}}\n"
+CONFIG = HEAD + "parts: {app: {run: [sh, make.sh, '{out}']}}\n"
+FILES = {"matrix.yaml": CONFIG, "make.sh": 'cp data "$1"\n', "data": "1"}
 LOCK = '{"format": 1, "requests": {%s}}'
 
 
@@ -25,8 +26,13 @@ def outside_ci(monkeypatch):
 @pytest.fixture
 def tagged(tmp_path):
     """Nothing is ignored, as in a first release."""
-    files = {"matrix.yaml": CONFIG, "make.sh": 'cp data "$1"\n', "data": "1", "gpuship.lock": LOCK % '"a": []'}
-    return committed(Project(tmp_path / "project", files), "v1.2.0")
+    return committed(Project(tmp_path / "project", FILES | {"gpuship.lock": LOCK % '"a": []'}), "v1.2.0")
+
+
+@pytest.fixture
+def buildable(tmp_path):
+    """The same, with a lock that pins a real toolchain."""
+    return committed(Project(tmp_path / "project", FILES), "v1.2.0")
 
 
 def version(project, **options):
@@ -175,29 +181,29 @@ def test_a_change_during_the_build_is_seen(tagged):
             before.confirmed()
 
 
-def test_a_release_at_a_tag(tagged):
-    tagged("bundle", "--save", "out/packs.tar")
+def test_a_release_at_a_tag(buildable):
+    buildable("bundle", "--save", "out/packs.tar")
     command = f"'{sys.executable}' -m gpuship release 2>&1 | tee said.txt"
-    subprocess.run(["bash", "-o", "pipefail", "-c", command], cwd=tagged.folder, check=True)
-    manifest = tagged.manifest("1.2.0")
-    assert manifest["commit"] == git(tagged, "rev-parse", "HEAD") and "dirty" not in manifest
-    (tagged / "said.txt").unlink()
+    subprocess.run(["bash", "-o", "pipefail", "-c", command], cwd=buildable.folder, check=True)
+    manifest = buildable.manifest("1.2.0")
+    assert manifest["commit"] == git(buildable, "rev-parse", "HEAD") and "dirty" not in manifest
+    (buildable / "said.txt").unlink()
 
-    said = tagged.write({"data": "2"})("release", status=2).stderr
+    said = buildable.write({"data": "2"})("release", status=2).stderr
     assert "uncommitted changes: data." in said and "done" not in said
-    assert tagged.json("bundle")["version"] == "1.2.0"
-    assert "dirty: it had uncommitted changes in data." in tagged("release", "--version", "1.2.1").stdout
-    assert tagged.manifest("1.2.1")["dirty"] is True
-    assert "with uncommitted changes" in (tagged / "dist/store/app/1.2.1/index.html").read_text()
+    assert buildable.json("bundle")["version"] == "1.2.0"
+    assert "dirty: it had uncommitted changes in data." in buildable("release", "--version", "1.2.1").stdout
+    assert buildable.manifest("1.2.1")["dirty"] is True
+    assert "with uncommitted changes" in (buildable / "dist/store/app/1.2.1/index.html").read_text()
 
 
-def test_a_commit_during_the_build_publishes_nothing(tagged):
-    commit = f"git -C '{tagged.folder}' -c user.name=a -c user.email=a@b commit --allow-empty -m Later"
-    script(tagged / "make.sh", f'cp data "$1"; {commit}')
-    assert "commit or its tags changed" in tagged("release", "--version", "3", status=1).stderr
+def test_a_commit_during_the_build_publishes_nothing(buildable):
+    commit = f"git -C '{buildable.folder}' -c user.name=a -c user.email=a@b commit --allow-empty -m Later"
+    script(buildable / "make.sh", f'cp data "$1"; {commit}')
+    assert "commit or its tags changed" in buildable("release", "--version", "3", status=1).stderr
 
     test = {"name": "commits", "run": ["{root}/commit"], "bare": False}
-    script(tagged / "commit", commit)
-    tagged.write({"make.sh": 'cp commit "$1"', "matrix.yaml": f"{CONFIG}smoke: [{json.dumps(test)}]"})
-    assert "HEAD moved" in tagged("release", "--version", "3", status=1).stderr
-    assert not (tagged / "dist/store/app/3").exists()
+    script(buildable / "commit", commit)
+    buildable.write({"make.sh": 'cp commit "$1"', "matrix.yaml": f"{CONFIG}smoke: [{json.dumps(test)}]"})
+    assert "HEAD moved" in buildable("release", "--version", "3", status=1).stderr
+    assert not (buildable / "dist/store/app/3").exists()
