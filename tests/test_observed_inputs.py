@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import uuid
 
 import pytest
 
@@ -62,13 +63,20 @@ def why_built(project):
 def test_explain_names_the_outside_file_and_shows_the_effort(tmp_path):
     project = value_project(tmp_path, "target_sources(app PRIVATE other.c)", **{"src/other.c": "int other;"})
     assert why_built(project) and not why_built(project)
-    project.write({"include/unread.h": "", "README": ""})
-    assert not why_built(project)
-    project.write({"include/value.h": f"#define VALUE {os.getpid()} /* {tmp_path} */"})
+    project.write({"include/value.h": f"#define VALUE 2 /* {uuid.uuid4()}, so that no cache has it */"})
     said = project("bundle", "--version", "1", "--explain").stderr
     assert "because include/value.h changed" in said
     assert "compile cache: 1 of 2 files were hits (50%)" in said
     assert re.search(r"slowest: .*main\.c [\d.]+ s", said)
+
+
+def test_a_hit_has_the_inputs_of_a_miss(tmp_path, monkeypatch):
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    for name, hits in (("miss", 0), ("hit", 1)):
+        project = value_project(tmp_path / name)
+        assert f"compile cache: {hits} of 1" in project("bundle", "--version", "1", "--explain").stderr
+        assert not why_built(project.write({"include/unread.h": "", "README": ""}))
+    assert printed(project.write({"first/value.h": "#define VALUE 2"})) == "2"
 
 
 @pytest.mark.parametrize("cmake", ["", "set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE ccache)"])

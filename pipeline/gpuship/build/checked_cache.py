@@ -24,6 +24,7 @@ COMPILE_PROGRAM = "gpuship-compile"  # on PATH, since ccache splits its prefix c
 TO_THE_TRACER = "/.gpuship-tracer/"
 BEGIN = f"{TO_THE_TRACER}begin"
 END = f"{TO_THE_TRACER}end"  # followed by the file that is to get the lookups
+LOOK_FOR = f"{TO_THE_TRACER}look-for"  # followed by a file of paths, which is left with those that exist
 
 Lookups = dict[str, str]  # an absolute path: one of these three
 MISSING, OPENED, WRITTEN = "missing", "opened", "written"
@@ -65,7 +66,7 @@ def through_ccache(places: Places, command: list[str]) -> int:
         os.environ["CCACHE_COMPILERCHECK"] = "mtime"
     status, output, note = _run(command)
     is_hit = status == 0 and not os.path.exists(lookups_file)
-    if is_hit and not (note and _holds(note)):
+    if is_hit and not (note and _holds(note, places)):
         os.environ["CCACHE_RECACHE"] = "1"
         status, output, note = _run(command)
     if os.path.exists(lookups_file):
@@ -112,20 +113,27 @@ def _wait(child: int) -> int:
     return status
 
 
-def _holds(note: Note) -> bool:
+def _holds(note: Note, places: Places) -> bool:
     files, missing = note
     if any(_digest(path) != digest for path, digest in files.items()):
         return False
-    return not any(_has_any(folder, names) for folder, names in missing.items())
+    paths: list[str] = []
+    for folder, names in missing.items():
+        start = os.path.join(os.getcwd(), folder, "")
+        paths += [start + name for name in names]
+    return not _existing(paths, places)
 
 
-def _has_any(folder: str, names: list[str]) -> bool:
-    """One listing costs less under the tracer than a look for each name."""
-    try:
-        found = set(os.listdir(folder)).intersection(names)
-    except OSError:
-        return False
-    return any(os.path.exists(os.path.join(folder, name)) for name in found)
+def _existing(paths: list[str], places: Places) -> list[str]:
+    """The tracer looks: thousands of stops would be slow, and a listing would make every name there an input."""
+    exchange = os.path.join(places.scratch, f"paths-{os.getpid()}")
+    with open(exchange, "wb") as file:
+        marshal.dump(paths, file)
+    os.access(LOOK_FOR + exchange, os.F_OK)
+    with open(exchange, "rb") as file:
+        found: list[str] = marshal.load(file)
+    os.unlink(exchange)
+    return found
 
 
 def _digest(path: str) -> str:

@@ -133,15 +133,29 @@ class Tracer:
             self.journal.saw_git_write(path, only_asks=not _GIT_QUESTIONS.isdisjoint(_words_of(thread)))
 
     def _obey(self, thread: int, message: str) -> None:
-        group = os.getpgid(thread)
-        compiles = self._compiles.setdefault(group, {})
         if message == checked_cache.BEGIN:
-            compiles[thread] = {}
-            return
-        with open(message.removeprefix(checked_cache.END), "wb") as file:
+            self._compiles.setdefault(os.getpgid(thread), {})[thread] = {}
+        elif message.startswith(checked_cache.END):
+            self._end_compile(thread, message.removeprefix(checked_cache.END))
+        elif message.startswith(checked_cache.LOOK_FOR):
+            self._look_for(thread, message.removeprefix(checked_cache.LOOK_FOR))
+
+    def _end_compile(self, thread: int, lookups_file: str) -> None:
+        group = os.getpgid(thread)
+        compiles = self._compiles[group]
+        with open(lookups_file, "wb") as file:
             marshal.dump(compiles.pop(thread), file)
         if not compiles:
             del self._compiles[group]
+
+    def _look_for(self, thread: int, exchange: str) -> None:
+        """Each path counts as it would if the compiler had run."""
+        with open(exchange, "rb") as file:
+            paths = marshal.load(file)
+        for path in paths:
+            self._saw(thread, Access.LOOK, path)
+        with open(exchange, "wb") as file:
+            marshal.dump([path for path in paths if os.access(path, os.F_OK)], file)
 
 
 def _add_lookup(lookups: checked_cache.Lookups, access: Access, path: str) -> None:
