@@ -75,6 +75,23 @@ def driver_for(gpu: str, promised: str | None) -> str | None:
     return promised
 
 
+def last_driver(gpu: str) -> str | None:
+    """The last branch for a GPU that later ones dropped."""
+    last: str | None = table("gpus")["gpus"].get(gpu, {}).get("last_driver")
+    return last
+
+
+def driver_steps(gpu: str, os: str) -> set[str]:
+    """Every driver from which on some verdict for this GPU is better."""
+    rules = table("cuda")
+    steps = {rules["zstd_driver"]}
+    steps |= {floor[os] for floor in rules["runtime_floor"].values()}
+    steps |= {row["driver"][os] for row in rules["toolkits"].values()}
+    if first := table("gpus")["gpus"].get(gpu, {}).get("first_driver"):
+        steps.add(first)
+    return steps
+
+
 def can_pair(gpu: str, driver: str) -> bool:
     return not _judge_pairing(gpu, driver).fails
 

@@ -1,15 +1,16 @@
 """Chooses a version's best target for a machine, and says why."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpuship.compat.machines import system_mismatch
 from gpuship.compat.tables import numbers
 from gpuship.compat.toolkits import toolkit_version
 from gpuship.compat.vendors import GpuVendor, is_known_toolkit, vendor_of
 from gpuship.compat.verdict import CodeVerdict, Verdict
 from gpuship.errors import InstallError
+from gpuship.installer.advice import Refusal, advice, refusal_of
 from gpuship.records.machine import Gpu, Machine
 from gpuship.records.manifest import Manifest, ReleasedTarget
 
@@ -21,11 +22,6 @@ class Choice:
     target: ReleasedTarget
     reason: str
     fell_back: bool = False  # the machine has a GPU that this target does not use
-
-
-class _Refusal(NamedTuple):
-    target: ReleasedTarget
-    verdict: Verdict
 
 
 class _Merit(NamedTuple):
@@ -67,29 +63,27 @@ class _Fit:
 
 
 def choose(manifest: Manifest, machine: Machine, has_library: Callable[[str], bool], *, require_gpu: bool) -> Choice:
-    gpus = machine.gpus or ()
     candidates = _for_platform(manifest, machine)
-    usable, refusals = _sift(candidates, machine, has_library)
-    serving, gpu_refusals = _try_on_gpus(usable, gpus)
-    refusals += gpu_refusals
+    usable, refusals = _sift(candidates, machine, functools.cache(has_library))
+    for_cpu = [target for target in usable if vendor_of(target.toolkit) is None]
+    of_gpu_builds = [each for each in refusals if vendor_of(each.target.toolkit)]
     here = _describe(machine)
 
-    if serving:
+    if serving := _fits(usable, machine.gpus or ()):
         best = max(serving, key=lambda fit: fit.merit)
-        of_other_toolkits = [each for each in refusals if each.target.toolkit != best.target.toolkit]
+        of_other_toolkits = [each for each in of_gpu_builds if each.target.toolkit != best.target.toolkit]
         return Choice(best.target, f"{here}: {_how(best)}.{_why_not(of_other_toolkits)}")
 
-    remedy = _remedy(refusals, gpus)
-    for_cpu = [target for target in usable if vendor_of(target.toolkit) is None]
-    if require_gpu or not for_cpu:
-        wanted = "GPU build" if require_gpu else "build"
-        message = f"{here}: {manifest.name} {manifest.version} has no {wanted} for this machine."
-        raise InstallError(message + _why_not(refusals), remedy)
-
-    reason = f"{here}: the CPU build."
-    if gpus or any(vendor_of(target.toolkit) for target in candidates):
-        reason += f"{_why_not(refusals)} {remedy}"
-    return Choice(for_cpu[0], reason, fell_back=bool(gpus))
+    nothing = f"{here}: {manifest.name} {manifest.version} has no"
+    if require_gpu:
+        message = f"{nothing} GPU build for this machine.{_why_not(of_gpu_builds)}"
+        raise InstallError(message, advice(of_gpu_builds))
+    if not for_cpu:
+        raise InstallError(f"{nothing} build for this machine.{_why_not(refusals)}", advice(refusals))
+    if not machine.gpus:
+        return Choice(for_cpu[0], f"{here}: the CPU build.")
+    reason = f"{here}: the CPU build.{_why_not(of_gpu_builds)} {advice(of_gpu_builds)}"
+    return Choice(for_cpu[0], reason, fell_back=True)
 
 
 def _for_platform(manifest: Manifest, machine: Machine) -> list[ReleasedTarget]:
@@ -105,51 +99,24 @@ def _for_platform(manifest: Manifest, machine: Machine) -> list[ReleasedTarget]:
 
 def _sift(
     targets: Sequence[ReleasedTarget], machine: Machine, has_library: Callable[[str], bool]
-) -> tuple[list[ReleasedTarget], list[_Refusal]]:
-    """The targets that would start on the machine, and why the others would not."""
+) -> tuple[list[ReleasedTarget], list[Refusal]]:
+    """The targets that would serve the machine, and why the others would not."""
     usable = []
     refusals = []
     for target in targets:
-        if verdict := _why_no_start(target, machine, has_library):
-            refusals.append(_Refusal(target, verdict))
+        if refusal := refusal_of(target, machine, has_library):
+            refusals.append(refusal)
         else:
             usable.append(target)
     return usable, refusals
 
 
-def _why_no_start(target: ReleasedTarget, machine: Machine, has_library: Callable[[str], bool]) -> Verdict | None:
-    if mismatch := system_mismatch(target, machine):
-        return Verdict(CodeVerdict.FAILS, reason=mismatch, remedy="Use a newer system.")
-    lacking = ", ".join(name for name in target.machine_libraries if not has_library(name))
-    if lacking:
-        remedy = f"Install {lacking} where the loader finds it."
-        return Verdict(CodeVerdict.FAILS, reason=f"needs {lacking} on the machine", remedy=remedy)
-    return None
-
-
-def _try_on_gpus(targets: Sequence[ReleasedTarget], gpus: Sequence[Gpu]) -> tuple[list[_Fit], list[_Refusal]]:
-    """The GPU targets that serve at least one of the GPUs, and why the others do not serve the first."""
-    serving = []
-    refusals = []
+def _fits(targets: Sequence[ReleasedTarget], gpus: Sequence[Gpu]) -> list[_Fit]:
+    fits = []
     for target in targets:
-        vendor = vendor_of(target.toolkit)
-        if vendor is None or not gpus:
-            continue
-        fit = _Fit(target, vendor, {gpu: vendor.judge(target, target.gpu_code, gpu) for gpu in gpus})
-        if fit.served:
-            serving.append(fit)
-        else:
-            refusals.append(_Refusal(target, fit.verdicts[gpus[0]]))
-    return serving, refusals
-
-
-def _remedy(refusals: Sequence[_Refusal], gpus: Sequence[Gpu]) -> str:
-    for _, verdict in refusals:
-        if verdict.remedy and not verdict.lacks_code:
-            return verdict.remedy
-    if gpus:
-        return "Ask its publisher for a build for this GPU."
-    return "If there is a GPU, install its driver."
+        if vendor := vendor_of(target.toolkit):
+            fits.append(_Fit(target, vendor, {gpu: vendor.judge(target, target.gpu_code, gpu) for gpu in gpus}))
+    return fits
 
 
 def _describe(machine: Machine) -> str:
@@ -176,12 +143,10 @@ def _how(fit: _Fit) -> str:
     return text
 
 
-def _why_not(refusals: Sequence[_Refusal]) -> str:
-    """One sentence for each toolkit. Of targets that are split by GPU, those for other GPUs say the least."""
-    reasons: dict[str, str] = {}
-    for target, verdict in refusals:
-        if verdict.lacks_code:
-            reasons.setdefault(target.toolkit, verdict.headline)
-        else:
-            reasons[target.toolkit] = verdict.reason
-    return "".join(f" {toolkit} {reason}." for toolkit, reason in reasons.items())
+def _why_not(refusals: Sequence[Refusal]) -> str:
+    """One sentence for each toolkit. Of targets that are split by GPU, the one that is nearest to running speaks."""
+    by_toolkit: dict[str, list[Refusal]] = {}
+    for refusal in refusals:
+        by_toolkit.setdefault(refusal.target.toolkit, []).append(refusal)
+    nearest = [min(group, key=lambda each: each.distance) for group in by_toolkit.values()]
+    return "".join(f" {each.target.toolkit} {each.reason}." for each in nearest)

@@ -25,6 +25,10 @@ class GpuVendor(ABC):
     def judge(self, target: Target, code: GpuCode, gpu: Gpu) -> Verdict:
         """Whether a target that holds this code runs on the GPU, within its promise."""
 
+    def driver_advice(self, target: Target, code: GpuCode, gpu: Gpu) -> str | None:
+        """For a GPU that the target does not run on: the change of driver after which it does, if there is one."""
+        return None
+
     @abstractmethod
     def is_promised(self, gpu: Gpu, promise: Supports) -> bool:
         """Goes by the promise alone, whatever the files hold and whatever the driver."""

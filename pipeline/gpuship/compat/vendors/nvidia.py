@@ -4,12 +4,13 @@ The variables are those of the CUDA Programming Guide.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gpuship.compat import cuda, names
 from gpuship.compat import promise as rules
 from gpuship.compat.grid import Grid, gpu_driver_grid
 from gpuship.compat.systems import system_of
-from gpuship.compat.tables import table
+from gpuship.compat.tables import numbers, table
 from gpuship.compat.toolkits import toolkit_version
 from gpuship.compat.vendors.base import NativeVendor
 from gpuship.compat.verdict import CodeVerdict, Verdict
@@ -34,23 +35,38 @@ class Nvidia(NativeVendor):
         return Gpu(self.name, text, capability, driver)
 
     def judge(self, target: Target, code: GpuCode, gpu: Gpu) -> Verdict:
-        if gpu.vendor != self.name or gpu.capability is None:
-            remedy = "Install NVIDIA's driver if there is one."
-            return Verdict(CodeVerdict.FAILS, reason="needs an NVIDIA GPU", remedy=remedy)
-        verdict = cuda.judge(code, gpu.capability, gpu.driver, target.os)
-        if verdict.lacks_code:
-            return verdict
+        if gpu.vendor != self.name:
+            return Verdict(CodeVerdict.FAILS, reason="needs an NVIDIA GPU")
+        if gpu.capability is None:
+            return Verdict(CodeVerdict.UNKNOWN, reason="cannot be judged, since the GPU's generation is not known")
+        # What no driver would mend comes first.
+        on_any_driver = _judge_code(target, code, gpu.capability, None)
+        if on_any_driver.fails:
+            return on_any_driver
         promised = target.supports.driver
         if promised and gpu.driver and not cuda.at_least(gpu.driver, promised, target.os):
-            reason = f"needs driver {promised}"
-            remedy = f"Update the NVIDIA driver to {promised} or newer."
-            return Verdict(CodeVerdict.FAILS, cuda.INSUFFICIENT_DRIVER, "driver-too-old", reason, remedy)
-        if verdict.gpu_code != CodeVerdict.NONE:
-            return verdict
-        # Kernels that are compiled at run time leave only the promise to go by.
-        if gpu.capability in target.supports.gpus:
-            return Verdict(CodeVerdict.NATIVE)
-        return Verdict(CodeVerdict.FAILS, reason="does not promise this GPU")
+            return _driver_too_old(promised, gpu.capability)
+        return _judge_code(target, code, gpu.capability, gpu.driver)
+
+    def driver_advice(self, target: Target, code: GpuCode, gpu: Gpu) -> str | None:
+        if gpu.vendor != self.name or gpu.capability is None or gpu.driver is None:
+            return None
+        needed = self._oldest_driver(target, code, gpu, gpu.capability)
+        if needed is None:
+            return None
+        if last := cuda.last_driver(gpu.capability):
+            return f"Install an NVIDIA driver from {needed} to {last}, the last branch for this GPU."
+        return f"Update the NVIDIA driver to {needed} or newer."
+
+    def _oldest_driver(self, target: Target, code: GpuCode, gpu: Gpu, capability: str) -> str | None:
+        steps = cuda.driver_steps(capability, target.os)
+        if target.supports.driver:
+            steps.add(target.supports.driver)
+        for driver in sorted(steps, key=numbers):
+            first_of_them = f"{driver}.0.0"  # a bare branch would be taken for the best driver of that branch
+            if cuda.can_pair(capability, driver) and self.judge(target, code, replace(gpu, driver=first_of_them)).runs:
+                return driver
+        return None
 
     def is_promised(self, gpu: Gpu, promise: Supports) -> bool:
         if gpu.vendor != self.name or gpu.capability is None:
@@ -129,3 +145,20 @@ class Nvidia(NativeVendor):
 
     def grid(self, target: Target, code: GpuCode) -> Grid:
         return gpu_driver_grid(code, target.os, target.supports.driver)
+
+
+def _judge_code(target: Target, code: GpuCode, capability: str, driver: str | None) -> Verdict:
+    verdict = cuda.judge(code, capability, driver, target.os)
+    if verdict.gpu_code != CodeVerdict.NONE:
+        return verdict
+    # Kernels that are compiled at run time leave only the promise to go by.
+    if capability in target.supports.gpus:
+        return Verdict(CodeVerdict.NATIVE)
+    return Verdict(CodeVerdict.FAILS, reason="does not promise this GPU")
+
+
+def _driver_too_old(promised: str, capability: str) -> Verdict:
+    reason = f"needs driver {promised}"
+    if cuda.last_driver(capability) and not cuda.can_pair(capability, promised):
+        reason += f", which does not support {names.gpu_label(capability)}"
+    return Verdict(CodeVerdict.FAILS, cuda.INSUFFICIENT_DRIVER, "driver-too-old", reason)
