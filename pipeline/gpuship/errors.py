@@ -59,6 +59,10 @@ class NotFoundError(DownloadError):
     """The server has no such file."""
 
 
+class ForbiddenError(NotFoundError):
+    """The server refuses access, or has no such file: S3 gives one answer for both."""
+
+
 class WrongDigestError(DownloadError):
     """The file arrived whole, and is not the one that was asked for."""
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpuship import events
 from gpuship.cli import actions
-from gpuship.cli.flags import EXPLAIN, JSON, Flag, Given, refuse_missing_values
+from gpuship.cli.flags import EXPLAIN, JSON, Flag, Given, refuse_unusable_values
 from gpuship.cli.terminal import Terminal
 from gpuship.errors import ExitStatus, GpushipError, from_os_error
 from gpuship.host.files import write_line
@@ -40,7 +40,7 @@ class Command:
         _take_other_endings_for_ctrl_c()
         try:
             with events.listening(terminal.on_event), terminal:
-                refuse_missing_values(self.flags, parsed)
+                refuse_unusable_values(self.flags, parsed)
                 reply = self.body(terminal, Given(self.flags, parsed))
         except GpushipError as error:
             reply = _failure(terminal, error)

@@ -2,12 +2,14 @@
 
 import argparse
 import keyword
+import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from gpuship.errors import InputError
+from gpuship.records.text import holds_secret, refuse_secret, without_credentials
 
 T = TypeVar("T")
 
@@ -32,6 +34,13 @@ class Flag(Generic[T]):
 
     def __str__(self) -> str:
         return f"--{self.name}"
+
+    @property
+    def label(self) -> str:
+        """As --help writes it."""
+        if self.kind is Kind.POSITIONAL:
+            return self.name.upper()
+        return str(self)
 
     @property
     def identifier(self) -> str:
@@ -69,17 +78,58 @@ class Number(Flag[int | None]):
         raise InputError(message, "Correct it.")
 
 
-def refuse_missing_values(flags: Iterable[Flag[Any]], parsed: Mapping[str, Any]) -> None:
+class Parser(argparse.ArgumentParser):
+    """argparse repeats what it cannot use. This one leaves out what may be a secret."""
+
+    def values_in(self, words: Sequence[str]) -> dict[str, Any]:
+        parsed, strays = self.parse_known_args(words)
+        if strays:
+            # The shell may have cut a secret into words that look harmless one by one.
+            shown = _without_values(strays, hide_all=holds_secret(" ".join(words)))
+            self.error(f"unrecognized arguments: {' '.join(shown)}")
+        return vars(parsed)
+
+    def error(self, message: str) -> NoReturn:
+        self.refuse(without_credentials(message))
+
+    def refuse(self, message: str) -> NoReturn:
+        super().error(message)
+
+
+def _without_values(strays: Sequence[str], *, hide_all: bool) -> Iterator[str]:
+    """An unknown flag may be --password, so only its name is shown."""
+    is_hidden = hide_all
+    for word in strays:
+        if flag := re.match(r"--[a-z-]+(?=$|=)|-[a-zA-Z]$", word):
+            is_hidden = True
+            yield flag[0]
+        elif is_hidden:
+            yield "..."
+        else:
+            yield word
+
+
+def refuse_unusable_values(flags: Iterable[Flag[Any]], parsed: Mapping[str, Any]) -> None:
     for flag in flags:
-        if _is_missing(parsed.get(flag.identifier)):
-            raise InputError(f"{flag} needs a value.", flag.help)
+        for value in _texts(parsed.get(flag.identifier)):
+            if _is_missing(value):
+                raise InputError(f"{flag} needs a value.", flag.help)
+            takes_an_address = flag in (FROM, TO)
+            if not takes_an_address and not os.path.lexists(value):
+                refuse_secret(f"The value of {flag.label}", value)
 
 
-def _is_missing(value: object) -> bool:
+def _texts(parsed: object) -> list[str]:
+    if isinstance(parsed, list):
+        return parsed
+    if isinstance(parsed, str):
+        return [parsed]
+    return []
+
+
+def _is_missing(value: str) -> bool:
     """An unset variable leaves an empty value, and invoke takes a mistyped flag for the value that it waits for."""
-    if isinstance(value, list):
-        return any(map(_is_missing, value))
-    return isinstance(value, str) and (not value or value.startswith("--"))
+    return not value or value.startswith("--")
 
 
 class Given:

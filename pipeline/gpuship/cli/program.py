@@ -1,20 +1,21 @@
 """`gpuship TASK`. The same commands as `invoke TASK`, without invoke, whose import takes as long as a check."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from gpuship.cli.command import Command
 from gpuship.cli.commands import COMMANDS
+from gpuship.cli.flags import Parser
 from gpuship.compat.tables import nearest
 from gpuship.errors import ExitStatus
 from gpuship.host.files import write_line
+from gpuship.records.text import without_credentials
 from gpuship.version import __version__
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
+class _Parser(Parser):
+    def refuse(self, message: str) -> NoReturn:
         sentence = message[0].upper() + message[1:]
         self.exit(ExitStatus.UNUSABLE, f"error: {sentence}.\nSee `{self.prog} --help`.\n")
 
@@ -28,13 +29,13 @@ def run(words: Sequence[str]) -> int:
         print(f"gpuship {__version__}")
         return ExitStatus.DONE
     if task not in COMMANDS:
-        print(f"error: {task!r} is not a task.\n{nearest(task, COMMANDS)}", file=sys.stderr)
+        print(f"error: {without_credentials(task)!r} is not a task.\n{nearest(task, COMMANDS)}", file=sys.stderr)
         return ExitStatus.UNUSABLE
     command = COMMANDS[task]
-    return command.run(vars(parser_for(command).parse_args(rest)))
+    return command.run(parser_for(command).values_in(rest))
 
 
-def parser_for(command: Command) -> argparse.ArgumentParser:
+def parser_for(command: Command) -> Parser:
     parser = _Parser(f"gpuship {command.name}", description=command.summary, allow_abbrev=False)
     for flag in command.flags:
         flag.add_to(parser)

@@ -1,6 +1,5 @@
 """The one-file installer's command line. It needs only Python 3.10's standard library."""
 
-import argparse
 import sys
 from pathlib import Path
 
@@ -20,7 +19,7 @@ def main() -> None:
     parsed = _parse(sys.argv[1:])
     given = flags.Given(_FLAGS, parsed)
     try:
-        flags.refuse_missing_values(_FLAGS, parsed)
+        flags.refuse_unusable_values(_FLAGS, parsed)
         with events.listening(_show):
             installed = install_as(given)
     except GpushipError as error:
@@ -61,7 +60,7 @@ def summary(installed: Installed) -> str:
 
 
 def _parse(words: list[str]) -> dict[str, object]:
-    parser = argparse.ArgumentParser(
+    parser = flags.Parser(
         prog="install.pyz",
         description="Installs the best build for this machine.",
         epilog="Only --key needs a package: cryptography.",
@@ -70,7 +69,7 @@ def _parse(words: list[str]) -> dict[str, object]:
         flag.add_to(parser, required=flag in (flags.FROM, flags.INTO))
     if words[:1] == ["install"]:  # as it is written after `gpuship`
         words = words[1:]
-    return vars(parser.parse_args(words))
+    return parser.values_in(words)
 
 
 def _show(event: events.Event) -> None:

@@ -9,6 +9,7 @@ from gpuship.compat.vendors import VENDORS
 from gpuship.errors import InputError
 from gpuship.records.machine import Glibc, Gpu, Machine
 from gpuship.records.target import Target
+from gpuship.records.text import refuse_secret
 
 _READERS: dict[str, Callable[[str], str]] = {
     "os": names.os_name,
@@ -22,6 +23,7 @@ _READERS: dict[str, Callable[[str], str]] = {
 
 def parse_machine(spec: str) -> Machine:
     """A preset, or key=value pairs."""
+    refuse_secret("The machine", spec)
     presets = table("machines")["presets"]
     name = spec.strip().lower()
     if name in presets:

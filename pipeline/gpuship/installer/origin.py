@@ -1,31 +1,42 @@
 """Reads a product from the web or from a folder."""
 
+import os
+import posixpath
+import re
 import urllib.parse
+from contextlib import suppress
 from pathlib import Path
 
-from gpuship.errors import GpushipError, InputError, InstallError, NotFoundError
-from gpuship.host.download import cached_download, read_url
-from gpuship.host.files import sha256_file
+from gpuship import events
+from gpuship.errors import ForbiddenError, GpushipError, InputError, InstallError, NotFoundError
+from gpuship.host.download import cached_download, download, read_document
+from gpuship.host.web_address import WebAddress, is_file_url, is_web, parse_web_address, path_in_file_url
+from gpuship.installer import store_folder
 from gpuship.records import signature
 from gpuship.records.manifest import Manifest, parse_channel, parse_manifest
 from gpuship.records.target import Pack
+from gpuship.records.text import holds_secret, without_credentials
 
 _LARGEST_DOCUMENT = 32 << 20
+_LOGIN = re.compile(r"[^/\\]{2,}:.*@", re.DOTALL)  # one letter would be a drive
 
 
 class Origin:
-    def __init__(self, source: str) -> None:
-        if source.startswith("file://"):
-            from urllib.request import url2pathname
+    """`address` holds no credentials, so it may be shown and kept."""
 
-            source = url2pathname(urllib.parse.urlsplit(source).path)
-        self._is_web = source.startswith(("http://", "https://"))
-        if "://" in source and not self._is_web:
-            raise InputError(f"Cannot install from {source}.", "Give the store's https:// address, or a folder.")
-        if self._is_web:
-            self.address = source.rstrip("/")
+    def __init__(self, source: str) -> None:
+        self._place: WebAddress | Path
+        if is_web(source):
+            self._place = parse_web_address(source)
+            self._product = _last_name_in_url(self._place.path)
+            self.address = str(self._place).rstrip("/")
         else:
-            self.address = str(Path(source).expanduser().resolve())
+            folder = _folder_in(source)
+            self._place = Path(os.path.realpath(folder))
+            self._product = _last_name_in_path(folder)
+            self.address = str(self._place)
+        self._is_signed = False
+        self._told_of_cache = False
 
     def version_on(self, channel: str) -> str:
         path = f"channels/{channel}.json"
@@ -44,26 +55,100 @@ class Origin:
         manifest = parse_manifest(data, where)
         if manifest.version != version:
             raise InstallError(f"{where} is the manifest of {manifest.version}.", "Do not trust this store.")
+        if public_key is not None:
+            self._check_product(manifest.name, where)
+            self._is_signed = True
         return manifest
 
-    def fetch(self, pack: Pack) -> Path:
-        if self._is_web:
-            return cached_download(lambda: self._url(pack.path), pack.sha256, pack.file, pack.size)
-        file = Path(self.address, pack.path)
-        remedy = "The store is corrupt: run `gpuship verify` on it."
-        if not file.is_file():
-            raise InstallError(f"{file} is missing.", remedy)
-        if sha256_file(file) != pack.sha256:
-            raise InstallError(f"{file} does not have the SHA-256 in the manifest.", remedy)
-        return file
+    def fetch(self, pack: Pack, spare: Path | None = None) -> Path:
+        """`spare` is a private folder for what cannot go into the cache. The caller removes it."""
+        if isinstance(self._place, WebAddress):
+            return self._download(self._place.below(pack.path), pack, spare)
+        if spare and self._is_signed:
+            return store_folder.checked_copy(self._place, pack, _place_in(spare, pack))
+        return store_folder.checked_pack(self._place, pack)
+
+    def _check_product(self, signed_name: str, where: str) -> None:
+        """One key may sign several products, and only the address says which of them the user wants."""
+        if not self._product:
+            events.warn(f"{self.address} does not end with a product's name. What it has is signed as {signed_name}.")
+        elif not self._names(signed_name):
+            raise InstallError(
+                f"{where} is signed as {signed_name}, and the address asks for {self._product}.",
+                f"If you want {signed_name}, give an address that ends with /{signed_name}. "
+                "If not, do not trust this store.",
+            )
+
+    def _names(self, product: str) -> bool:
+        if isinstance(self._place, WebAddress):
+            return product == self._product
+        return os.path.normcase(product) == os.path.normcase(self._product)
+
+    def _download(self, address: WebAddress, pack: Pack, spare: Path | None) -> Path:
+        try:
+            return cached_download(lambda: address, pack.sha256, pack.file, pack.size)
+        except (OSError, RuntimeError) as error:  # the second is pathlib's, for a user with no home
+            if spare is None:
+                raise
+            self._tell_of_cache(error)
+        return download(address, pack.sha256, _place_in(spare, pack), pack.size)
+
+    def _tell_of_cache(self, error: Exception) -> None:
+        if not self._told_of_cache:
+            cause = str(error).rstrip(".")
+            events.note(f"The cache cannot be used ({cause}), so downloads are not kept. GPUSHIP_CACHE moves it.")
+        self._told_of_cache = True
 
     def _read(self, path: str, if_absent: GpushipError) -> bytes:
         try:
-            if self._is_web:
-                return read_url(self._url(path), _LARGEST_DOCUMENT)
-            return Path(self.address, path).read_bytes()
-        except (NotFoundError, FileNotFoundError, NotADirectoryError) as error:
+            if isinstance(self._place, WebAddress):
+                return read_document(self._place.below(path), _LARGEST_DOCUMENT)
+            return store_folder.read_document(self._place, path, _LARGEST_DOCUMENT)
+        except ForbiddenError as error:
+            message = f"{if_absent.message.removesuffix('.')}, or refuses access to it: it answered 403 Forbidden."
+            raise type(if_absent)(message, error.remedy) from error
+        except NotFoundError as error:
             raise if_absent from error
 
-    def _url(self, path: str) -> str:
-        return f"{urllib.parse.quote(self.address, safe=':/%[]@')}/{urllib.parse.quote(path)}"
+
+def _folder_in(source: str) -> str:
+    folder = os.path.expanduser(source)  # noqa: PTH111 (pathlib raises where there is no home)
+    if is_file_url(source):
+        folder = path_in_file_url(source)
+    if "://" in folder or (_may_hold_secret(source) and not os.path.lexists(folder)):
+        shown = without_credentials(source)
+        if "@" in source:
+            shown = "that address, which is not shown, as it may hold a password"
+        raise InputError(f"Cannot install from {shown}.", "Give the store's address with https://, or a folder.")
+    return folder
+
+
+def _may_hold_secret(source: str) -> bool:
+    """Here it is known where the address ends, so a password may hold anything."""
+    return holds_secret(source) or (bool(_LOGIN.match(source)) and not is_file_url(source))
+
+
+def _last_name_in_url(path: str) -> str:
+    return posixpath.basename(posixpath.normpath(urllib.parse.unquote(f"/{path}")))
+
+
+def _last_name_in_path(folder: str) -> str:
+    """As the user wrote it. Where a link leads is the store's word, and not the user's."""
+    if Path(folder).is_absolute():
+        return Path(os.path.normpath(folder)).name
+    return Path(os.path.normpath(_working_folder() / folder)).name
+
+
+def _working_folder() -> Path:
+    """By the name that the user gave to `cd`, which only the shell knows."""
+    named = Path(os.environ.get("PWD", ""))
+    with suppress(OSError):
+        if named.is_absolute() and named.samefile("."):
+            return named
+    return Path.cwd()
+
+
+def _place_in(spare: Path, pack: Pack) -> Path:
+    folder = spare / pack.sha256
+    folder.mkdir(exist_ok=True)
+    return folder / pack.file

@@ -1,23 +1,42 @@
 """Finds the credentials in an address, also where they hold characters that should have been percent-encoded."""
 
 import re
+from typing import NamedTuple
 
-_PORT = r"(:\d{1,5})?"
-_ANY_HOST = re.compile(rf"(\[[^\]/]+\]|[\w.-]+){_PORT}")
-_SURE_HOST = re.compile(rf"(\[[^\]/]+\]|localhost|\d+(\.\d+){{3}}|([\w-]+\.)+[a-z][\w-]*\.?){_PORT}", re.IGNORECASE)
-_END_OF_HOST = re.compile(r"[/?#]")
+_PORT = r"(?::\d{1,5})?"
+_NEVER_A_USER = r"\[[0-9a-f.]*:[^\]/]*\]|localhost|\d+(?:\.\d+){3}"
+SURE_HOST = rf"(?:{_NEVER_A_USER}|(?:[\w-]+\.)+[a-z][a-z0-9-]*\.?){_PORT}"
+_NAMED_HOST = rf"{SURE_HOST}|(?=[\w.-]*[a-z])[\w.-]+{_PORT}"
+_ANY_HOST = rf"{SURE_HOST}|[\w.-]+{_PORT}"
 
 
-def split_credentials(rest: str) -> tuple[str, str]:
-    """Cuts what follows `scheme://` into the credentials, which may be empty, and all from the host on.
+class Reading(NamedTuple):
+    credentials: str  # empty if there are none
+    from_host_on: str
 
-    An @ may also be part of a path, so the first reading with an unmistakable host wins.
+    def has_host(self, pattern: str) -> bool:
+        return bool(re.match(rf"(?:{pattern})(?:[/?#]|[.,:;)'\"`]*$)", self.from_host_on, re.IGNORECASE))
+
+
+def readings(rest: str) -> list[Reading]:
+    """The ways to cut what follows `scheme://`, the one with the longest credentials last.
+
+    There can be several, since an @ may be part of a path, and a / part of a password.
     """
-    if rest.startswith("/"):  # no host, as in file:///
-        return "", rest
-    readings = [("", rest)] + [(rest[:at], rest[at + 1 :]) for at, each in enumerate(rest) if each == "@"]
-    for host in (_SURE_HOST, _ANY_HOST):
-        for credentials, address in readings:
-            if host.fullmatch(_END_OF_HOST.split(address)[0]):
-                return credentials, address
-    return readings[-1]
+    plain = Reading("", rest)
+    if rest.startswith("/") or plain.has_host(rf"(?:{_NEVER_A_USER}){_PORT}"):  # the first is as in file:///
+        return [plain]
+    cuts = [plain, *(Reading(rest[: at.start()], rest[at.end() :]) for at in re.finditer("@", rest))]
+    possible = [cut for cut in cuts if cut.has_host(_ANY_HOST)]
+    if not possible:
+        return cuts[-1:]
+    first, *later = possible
+    return [first, *(each for each in later if _rivals(each, first))]
+
+
+def _rivals(later: Reading, first: Reading) -> bool:
+    has_password = ":" in later.credentials.partition("/")[0]
+    if later.has_host(SURE_HOST):
+        return has_password or not first.has_host(SURE_HOST)
+    is_scope = later.credentials.endswith("/")  # as in /@name/
+    return has_password and not is_scope and later.has_host(_NAMED_HOST)
