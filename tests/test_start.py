@@ -23,7 +23,7 @@ class Reader:
         self.folder = folder / "squares"
         self.folder.mkdir()
         shutil.copy(ROOT / "gpuship.lock", self.folder)
-        no_gpu = script(folder / "bin/nvidia-smi", "exit 9").parent
+        no_gpu = script(folder / "bin/nvidia-smi", "exit 0").parent
         self.env = os.environ | {"PATH": path_with(no_gpu, Path(sys.executable).parent), "FORCE_COLOR": ""}
 
     def follow(self, block):

@@ -29,13 +29,16 @@ def install(
     """Installs the best build of `source` (STORE/NAME, a URL or a folder) for this machine, or updates it.
 
     Takes the channel `latest` unless told otherwise. Several processes may call it at once. With `version`, a call
-    that finds it installed needs no network. Warns where a GPU goes unused, and raises GpushipError on any failure.
+    that finds it installed needs no network. Warns where a GPU goes unused or a file of the user's is renamed, and
+    raises GpushipError on any failure.
     """
     from gpuship.installer.install import install as run
 
     if key is not None:
         key = os.fspath(key)
     installed = run(os.fspath(source), Path(into), version, channel, machine, key, require_gpu=require_gpu)
+    for note in installed.notes:
+        warnings.warn(f"{installed.name}: {note}", RuntimeWarning, stacklevel=2)
     if installed.fell_back:
         warnings.warn(f"{installed.name}: {installed.reason}", RuntimeWarning, stacklevel=2)
     return installed

@@ -135,14 +135,19 @@ def points_outside(archive: str | Path, name: str) -> ArchiveError:
     return ArchiveError(f"{archive} has the member {name!r}, which points outside its folder.", "Do not trust it.")
 
 
+def nested_too_deep(archive: str | Path) -> ArchiveError:
+    return ArchiveError(f"{archive} has folders nested more than {MAX_PATH_DEPTH} deep.", "Flatten it.")
+
+
 def _safe_path(archive: str, name: str) -> str:
     """Refuses what would be unsafe on any system, where a backslash may also part folders."""
     is_absolute = name.startswith(("/", "\\"))
     has_drive = name[1:2] == ":"
-    goes_up = ".." in name.replace("\\", "/").split("/")
+    steps = name.replace("\\", "/").split("/")
+    goes_up = any(step.rstrip(" ") == ".." for step in steps)  # Windows drops spaces at the end of a name
     if is_absolute or has_drive or goes_up or "\0" in name:
         raise points_outside(archive, name)
     path = PurePosixPath(name)
     if len(path.parts) > MAX_PATH_DEPTH:
-        raise ArchiveError(f"{archive} has folders nested more than {MAX_PATH_DEPTH} deep.", "Flatten it.")
+        raise nested_too_deep(archive)
     return str(path)

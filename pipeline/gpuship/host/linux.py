@@ -1,6 +1,8 @@
 """Linux as the OS that gpuship runs on, and any other POSIX system for `check`. Reach it through `native`."""
 
 import os
+import re
+import stat
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +18,9 @@ SYSTEM_VARIABLES: tuple[str, ...] = ()  # those that no program starts without
 OS_NAME: Os | str = Os.LINUX if sys.platform == "linux" else sys.platform
 CACHE_VARIABLE = "XDG_CACHE_HOME"
 NVIDIA_SMI_PATHS = ("nvidia-smi", "/usr/lib/wsl/lib/nvidia-smi")
+NVIDIA_DEVICES: tuple[str, ...] = ("/dev/nvidiactl",)
+CAN_EXCHANGE_FOLDERS = True
+OPEN_NO_LINK = os.O_NOFOLLOW | os.O_NONBLOCK  # and wait for no pipe
 
 _CPU_FLAGS = {
     "x86-64-v2": {"cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "ssse3"},
@@ -80,6 +85,28 @@ def open_fifo(path: Path) -> int | None:
     """Makes a named pipe, and opens both its ends as one descriptor."""
     os.mkfifo(path)
     return os.open(path, os.O_RDWR)
+
+
+def mounts() -> dict[Path, str]:
+    """Each mount point's kind of file system. Only this list shows a folder that is bound from the same disk."""
+    table = Path("/proc/self/mountinfo")
+    if not table.exists():
+        return {}
+    found = {}
+    for line in table.read_bytes().splitlines():
+        fields = line.split(b" ")
+        point = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), fields[4])
+        kind = fields[fields.index(b"-") + 1]
+        found[Path(os.fsdecode(point))] = os.fsdecode(kind)
+    return found
+
+
+def is_link(status: os.stat_result) -> bool:
+    return stat.S_ISLNK(status.st_mode)
+
+
+def copy_owner(status: os.stat_result, path: Path) -> None:
+    os.chown(path, status.st_uid, status.st_gid)
 
 
 def exchange_folders(first: Path, second: Path) -> bool:

@@ -1,11 +1,17 @@
 """What machine this is. What runs a program is imported where it is used, so that `check` starts fast."""
 
 import sys
+from typing import NamedTuple
 
 from gpuship.host.native import native
-from gpuship.records.machine import Arch, Glibc, Gpu, Machine, Os, Vendor
+from gpuship.records.machine import Arch, Doubt, Glibc, Gpu, Machine, Os, Vendor
 
 _ARCHS = {"x86_64": Arch.X86_64, "amd64": Arch.X86_64, "aarch64": Arch.AARCH64, "arm64": Arch.AARCH64}
+
+
+class Survey(NamedTuple):
+    machine: Machine
+    doubt: Doubt | None = None
 
 
 def host_os() -> Os | str:
@@ -19,14 +25,17 @@ def host_arch() -> Arch | str:
 
 
 def this_machine() -> Machine:
-    return Machine(host_os(), host_arch(), gpus(), glibc=glibc(), cpu=cpu_level(), label="this machine")
+    return survey().machine
 
 
-def gpus() -> tuple[Gpu, ...]:
+def survey() -> Survey:
     """A vendor's own driver says more than Vulkan's, so it is asked first."""
-    from gpuship.host.nvidia import nvidia_gpus
+    from gpuship.host.nvidia import ask_driver
 
-    return nvidia_gpus() or _vulkan_gpus()
+    answer = ask_driver()
+    gpus = answer.gpus or _vulkan_gpus()
+    machine = Machine(host_os(), host_arch(), gpus, glibc=glibc(), cpu=cpu_level(), label="this machine")
+    return Survey(machine, answer.doubt)
 
 
 def cpu_level() -> str:

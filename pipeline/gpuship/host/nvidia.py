@@ -4,26 +4,50 @@ import csv
 import re
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 from gpuship.compat.names import find_capability
 from gpuship.host.native import native
-from gpuship.host.programs import output_of
-from gpuship.records.machine import Gpu, Vendor
+from gpuship.host.programs import ask
+from gpuship.records.machine import Doubt, Gpu, Vendor
 
 # Drivers before 510 do not know compute_cap.
 _QUERIES = (("name", "driver_version", "compute_cap"), ("name", "driver_version"))
 _DRIVER_VERSION = re.compile(r"\d+(\.\d+)+")
+_PATIENCE_SECONDS = 60
+_LONGEST_QUOTE = 200
+
+
+class Answer(NamedTuple):
+    gpus: tuple[Gpu, ...] = ()
+    doubt: Doubt | None = None
 
 
 def nvidia_gpus() -> tuple[Gpu, ...]:
     """In bus order."""
+    return ask_driver().gpus
+
+
+def ask_driver() -> Answer:
     program = _nvidia_smi()
     if program is None:
-        return ()
+        return Answer(doubt=_doubt_without_program())
     for fields in _QUERIES:
-        if gpus := tuple(_query(program, fields)):
-            return gpus
-    return ()
+        reply = ask([program, f"--query-gpu={','.join(fields)}", "--format=csv,noheader"], _PATIENCE_SECONDS)
+        if reply.succeeded and (gpus := tuple(_listed(reply.output, fields))):
+            return Answer(gpus)
+    said = reply.output.strip().partition("\n")[0].strip().rstrip(".")
+    if reply.succeeded and not said:
+        return Answer()
+    cause = f"nvidia-smi fails ({said[:_LONGEST_QUOTE] or 'it says nothing'})"
+    return Answer(doubt=Doubt(cause, "Make nvidia-smi work: after a driver update, that takes a restart."))
+
+
+def _doubt_without_program() -> Doubt | None:
+    if any(Path(device).exists() for device in native.NVIDIA_DEVICES):
+        return Doubt("NVIDIA's driver is loaded, but nvidia-smi is not on PATH", "Put nvidia-smi on PATH.")
+    return None
 
 
 def _nvidia_smi() -> str | None:
@@ -33,10 +57,7 @@ def _nvidia_smi() -> str | None:
     return None
 
 
-def _query(program: str, fields: tuple[str, ...]) -> Iterator[Gpu]:
-    output = output_of([program, f"--query-gpu={','.join(fields)}", "--format=csv,noheader"], timeout=60)
-    if output is None:
-        return
+def _listed(output: str, fields: tuple[str, ...]) -> Iterator[Gpu]:
     for row in csv.DictReader(output.splitlines(), fields, restval="", skipinitialspace=True):
         if _DRIVER_VERSION.fullmatch(row["driver_version"]):  # other lines are warnings
             capability = _capability(row["name"], row.get("compute_cap", ""))

@@ -27,7 +27,11 @@ SYSTEM_VARIABLES = (
 OS_NAME: Os | str = Os.WINDOWS
 CACHE_VARIABLE = "LOCALAPPDATA"
 NVIDIA_SMI_PATHS = ("nvidia-smi",)
+NVIDIA_DEVICES: tuple[str, ...] = ()
+CAN_EXCHANGE_FOLDERS = False
+OPEN_NO_LINK = 0  # there is no such flag
 
+_STANDS_FOR_ANOTHER_NAME = 0x20000000  # in a reparse tag
 _PF_AVX2 = 40
 _PF_AVX512F = 41
 _JOB_EXTENDED_LIMITS = 9
@@ -84,6 +88,20 @@ def try_lock(file: BinaryIO) -> bool:
 def open_fifo(path: Path) -> int | None:
     """Windows has no named pipes of the kind that a GNU jobserver uses."""
     return None
+
+
+def mounts() -> dict[Path, str]:
+    """A volume in a folder is a junction here, and so counts as a link."""
+    return {}
+
+
+def is_link(status: os.stat_result) -> bool:
+    """Junctions too, which Python takes for plain folders."""
+    return bool(status.st_reparse_tag & _STANDS_FOR_ANOTHER_NAME)
+
+
+def copy_owner(status: os.stat_result, path: Path) -> None:
+    """A file's status names no owner here."""
 
 
 def exchange_folders(first: Path, second: Path) -> bool:

@@ -1,103 +1,145 @@
-"""An installed folder: its receipt, and replacing it whole."""
+"""An installed folder: opening it, and taking it from one version to the next."""
 
 import os
-import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from gpuship.archives.unpack import unpack
-from gpuship.errors import InputError, InstallError, NewerFormatError
-from gpuship.host.digests import walk
-from gpuship.host.files import remove_tree
-from gpuship.host.native import native
-from gpuship.records import codec
+from gpuship.archives.unpack import unpack_together
+from gpuship.errors import GpushipError, InputError, InstallError
+from gpuship.installer.lock import folder_lock
+from gpuship.installer.moves import Moves
+from gpuship.installer.origin import Origin
+from gpuship.installer.places import is_folder, is_reserved, shown
+from gpuship.installer.receipt import Installation, Receipt, contents_in, installation_in, read_receipt, rewrite_receipt
+from gpuship.installer.staging import stage
+from gpuship.installer.stand_in import remove_stand_in, standing_in
+from gpuship.installer.volumes import Volumes
+from gpuship.installer.work import Work, left_work, new_work
+from gpuship.records.target import Pack
 
-RECEIPT = ".gpuship.json"
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Receipt:
-    """Users' folders keep these for ever: add keys, never change them."""
-
-    format: int
-    name: str
-    version: str
-    target: str
-    packs: tuple[str, ...]
-    request: str = ""  # the digest of all that the choice depended on
-    reason: str = ""
-    fell_back: bool = False
-    files: tuple[str, ...] = ()
+_ON_A_NEW_DISK = ("lost+found", "System Volume Information", "$RECYCLE.BIN")
 
 
-def read_receipt(folder: Path) -> Receipt | None:
-    """None where the folder is absent or empty."""
-    old = _beside(folder, "old")
-    if old.is_dir() and not folder.exists():  # an update was killed between its two renames
-        old.rename(folder)
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-        return None
-    try:
-        receipt = codec.loads(Receipt, (folder / RECEIPT).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError) as error:
-        raise InputError(
-            f"{folder} is in use, and gpuship did not make it.", "Choose a new or empty folder."
-        ) from error
-    if receipt.format > FORMAT:
-        raise NewerFormatError(f"{folder} was installed by a newer gpuship.", "Upgrade gpuship.")
-    return receipt
+class Folder:
+    def __init__(self, path: Path, why_read_only: OSError | None) -> None:
+        self.path = path
+        self.notes: list[str] = []
+        self.changed = False
+        self._why_read_only = why_read_only
+        self._installation = installation_in(path)
 
+    @property
+    def receipt(self) -> Receipt | None:
+        return self._installation.receipt if self._installation else None
 
-def is_whole(folder: Path, receipt: Receipt) -> bool:
-    return all((folder / name).exists() for name in receipt.files)
+    def is_whole(self) -> bool:
+        return self._installation is not None and self._installation.is_whole(self.path)
 
+    def relabel(self, receipt: Receipt) -> None:
+        """For a version or a choice that has the packs that are installed."""
+        before = self.receipt
+        assert before
+        receipt = replace(receipt, files=before.files, contents=before.contents, folders=before.folders)
+        is_other_version = receipt.version != before.version
+        if is_other_version:
+            self._need_to_write()
+            self.changed = True
+        if receipt != before and not self._why_read_only:
+            rewrite_receipt(self.path, receipt)
 
-def replace_folder(folder: Path, packs: Sequence[Path], receipt: Receipt, before: Receipt | None) -> None:
-    new = _beside(folder, "new")
-    remove_tree(new)
-    try:
-        for pack in packs:
-            unpack(pack, new)
-        files = tuple(sorted(name for name, _ in walk(new)))
-        (new / RECEIPT).write_bytes(codec.dumps(replace(receipt, files=files)))
-        if before:
-            _keep_users_files(folder, new, {*before.files, *files, RECEIPT})
-        _swap(new, folder)
-    finally:
-        shutil.rmtree(new, ignore_errors=True)
+    def update(self, receipt: Receipt, origin: Origin, packs: Sequence[Pack]) -> None:
+        self._need_to_write()
+        work = new_work(self.path)
+        try:
+            files = [origin.fetch(pack) for pack in packs]
+            self._learn_contents(origin, work)
+            stage(work, files, receipt, self._installation, self.notes.append)
+            self._move_in(work, is_fresh=True)
+        finally:
+            work.remove()
 
+    def recover(self) -> None:
+        """Finishes what a killed install had begun to move, and clears away the rest."""
+        for work in left_work(self.path):
+            remove_stand_in(work)
+            if work.is_unfinished:
+                self._move_in(work, is_fresh=False)
+            work.remove()
 
-def _keep_users_files(old: Path, new: Path, ours: set[str]) -> None:
-    for name, path in walk(old):
-        if name not in ours:
-            (new / name).parent.mkdir(parents=True, exist_ok=True)
+    def refuse_if_foreign(self) -> None:
+        if self.receipt:
+            return
+        volumes = Volumes(self.path)
+        for name in sorted(path.name for path in self.path.iterdir()):
+            if not (is_reserved(name) or name in _ON_A_NEW_DISK or volumes.holding(name) or volumes.are_under(name)):
+                message = f"{self.path} holds {shown(name)}, and gpuship did not make it."
+                raise InputError(message, "Choose a new or empty folder.")
+
+    def _learn_contents(self, origin: Origin, work: Work) -> None:
+        """Without them, a file that is younger than the receipt counts as the user's. But copying makes it so too."""
+        before = self._installation
+        if before is None or before.receipt.contents or not before.has_changes(self.path):
+            return
+        with suppress(GpushipError):  # the store may have dropped that version
+            by_digest = {pack.sha256: pack for pack in origin.manifest(before.receipt.version, None).files}
+            if by_digest.keys() >= set(before.receipt.packs):
+                files = [origin.fetch(by_digest[digest]) for digest in before.receipt.packs]
+                unpack_together(files, work.previous)
+                self._installation = Installation(
+                    self.path, replace(before.receipt, contents=contents_in(work.previous))
+                )
+
+    def _move_in(self, work: Work, *, is_fresh: bool) -> None:
+        """Only a fresh update can be undone to its start, and so given up."""
+        after = read_receipt(work.receipt)
+        assert after
+        if self._installation:
+            self._installation.read_all(self.path)  # now, so that the moves are quick
+        with standing_in(work) as meanwhile:
+            moves = Moves(meanwhile, self._installation, after, self.notes.append)
             try:
-                os.link(path, new / name, follow_symlinks=False)
-            except (OSError, NotImplementedError):  # not every file system has hard links
-                shutil.copy2(path, new / name, follow_symlinks=False)
+                moves.make()
+            except BaseException:
+                if meanwhile.is_unfinished:
+                    _undo(moves, self.path)
+                    if is_fresh:
+                        meanwhile.receipt.unlink()
+                raise
+        self._installation = installation_in(self.path)
+        self.changed = True
+
+    def _need_to_write(self) -> None:
+        if error := self._why_read_only:
+            raise OSError(error.errno, error.strerror, str(self.path))
 
 
-def _swap(new: Path, folder: Path) -> None:
-    if not folder.exists():
-        new.rename(folder)
-        return
-    if native.exchange_folders(new, folder):
-        return
-    old = _beside(folder, "old")
-    remove_tree(old)
+@contextmanager
+def opened(path: Path) -> Iterator[Folder]:
+    """Locked, unless it cannot be written."""
+    if os.path.lexists(path) and not path.is_dir():
+        raise InputError(f"{path} is a file, and gpuship did not make it.", "Choose a new or empty folder.")
+    _recover_from_first_installers(path)
+    with folder_lock(path) as why_read_only:
+        folder = Folder(path, why_read_only)
+        if not why_read_only:
+            folder.recover()
+        folder.refuse_if_foreign()
+        yield folder
+
+
+def _undo(moves: Moves, path: Path) -> None:
     try:
-        folder.rename(old)
+        moves.undo()
     except OSError as error:
-        raise InstallError(f"Cannot replace {folder}: {error.strerror}.", "Close the programs that use it.") from error
-    try:
-        new.rename(folder)
-    except OSError:
-        old.rename(folder)
-        raise
-    shutil.rmtree(old, ignore_errors=True)
+        raise InstallError(
+            f"The update of {path} failed, and could not be undone: {error}.", "Run this again, which finishes it."
+        ) from error
 
 
-def _beside(folder: Path, stage: str) -> Path:
-    return folder.with_name(f".{folder.name}.gpuship-{stage}")
+def _recover_from_first_installers(path: Path) -> None:
+    """They moved the old folder away and then the new one in, and could be killed between the two."""
+    old = path.parent / f".{path.name}.gpuship-old"
+    if not path.exists() and os.path.lexists(old) and is_folder(old):
+        old.rename(path)

@@ -2,23 +2,30 @@
 
 import errno
 import os
+import threading
+from concurrent.futures import Future
+from concurrent.futures import TimeoutError as FutureTimeoutError
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gpuship import events
 from gpuship.compat.machines import parse_machine
-from gpuship.errors import ArchiveError, InputError, InstallError
+from gpuship.errors import ArchiveError, DownloadError, InputError, InstallError
 from gpuship.host import machine as host
-from gpuship.host.files import cache_home, locked, write_atomically
-from gpuship.installer.choice import choose
-from gpuship.installer.folder import FORMAT, RECEIPT, Receipt, is_whole, read_receipt, replace_folder
+from gpuship.installer.choice import Choice, choose
+from gpuship.installer.doubt import choose_in_doubt
+from gpuship.installer.folder import Folder, opened
 from gpuship.installer.origin import Origin
+from gpuship.installer.receipt import FORMAT, Receipt
 from gpuship.records import codec
 from gpuship.records.installed import Installed
-from gpuship.records.machine import Machine
+from gpuship.records.machine import Doubt, Machine
+from gpuship.records.manifest import Manifest
 from gpuship.records.target import pack_digests
 from gpuship.records.text import check_segment, check_version
 
 _THIS_MACHINE = "this"
+_PATIENCE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -28,13 +35,14 @@ class _Request:
     origin: Origin
     version: str
     machine: Machine
+    doubt: Doubt | None
     is_this_machine: bool
     public_key: bytes | None
     require_gpu: bool
 
     @property
     def digest(self) -> str:
-        """Receipts keep it, so a change to its form would send every installed folder back to the network."""
+        """Receipts keep it, so a change to its form would make every installed folder need the network."""
         key = (self.public_key or b"").hex()
         is_unsigned = self.public_key is None
         machine = _machine_in_digest(self.machine)
@@ -52,21 +60,22 @@ def install(
         raise InputError("Both a version and a channel were given.", "Give one.")
     folder = into.expanduser().resolve()
     origin = Origin(source)
-    lock = cache_home() / "locks" / codec.digest(os.path.normcase(folder))
+    surveyed = _survey(spec)
+    public_key = None if key is None else read_public_key(key)
     try:
-        with locked(lock, f"another install into {folder}"):
-            before = read_receipt(folder)
-            if not version:
+        with opened(folder) as installed:
+            if not version:  # under the lock, so that one who waited does not go back to an older version
                 version = origin.version_on(check_segment("channel", channel or "latest"))
             request = _Request(
                 origin=origin,
                 version=check_version(version),
-                machine=_machine(spec),
+                machine=surveyed.machine,
+                doubt=surveyed.doubt,
                 is_this_machine=spec == _THIS_MACHINE,
-                public_key=None if key is None else read_public_key(key),
+                public_key=public_key,
                 require_gpu=require_gpu,
             )
-            return _install(request, folder, before)
+            return _result(installed, _install(request, installed))
     except ArchiveError as error:
         raise InstallError(error.message, "Nothing was changed. Tell its publisher.") from error
     except OSError as error:
@@ -83,18 +92,18 @@ def read_public_key(key: str) -> bytes:
     return key.encode()
 
 
-def _install(request: _Request, folder: Path, before: Receipt | None) -> Installed:
-    intact = None
-    if before and is_whole(folder, before):
-        intact = before
-    # A version never changes, so the same request needs no network. After a fallback the machine may have been mended.
-    if intact and intact.request == request.digest and not intact.fell_back:
-        return _result(folder, intact, changed=False)
-
-    manifest = request.origin.manifest(request.version, request.public_key)
+def _install(request: _Request, folder: Folder) -> Receipt:
+    before = folder.receipt
+    is_whole = folder.is_whole()
+    if before and is_whole and before.request == request.digest:
+        manifest = _manifest_if_at_hand(request)
+        if manifest is None:
+            return before
+    else:
+        manifest = request.origin.manifest(request.version, request.public_key)
     if before and before.name != manifest.name:
-        raise InputError(f"{folder} holds {before.name}, not {manifest.name}.", "Choose another folder.")
-    choice = choose(manifest, request.machine, request.has_library, require_gpu=request.require_gpu)
+        raise InputError(f"{folder.path} holds {before.name}, not {manifest.name}.", "Choose another folder.")
+    choice = _choose(request, manifest, before)
     receipt = Receipt(
         format=FORMAT,
         name=manifest.name,
@@ -105,20 +114,47 @@ def _install(request: _Request, folder: Path, before: Receipt | None) -> Install
         reason=choice.reason,
         fell_back=choice.fell_back,
     )
-    if intact and intact.packs == receipt.packs:
-        write_atomically(folder / RECEIPT, codec.dumps(replace(receipt, files=intact.files)))
-        return _result(folder, receipt, changed=intact.version != receipt.version)
-
-    packs = [request.origin.fetch(pack) for pack in choice.target.packs]
-    replace_folder(folder, packs, receipt, before)
-    return _result(folder, receipt, changed=True)
+    if before and is_whole and before.packs == receipt.packs:
+        folder.relabel(receipt)
+    else:
+        folder.update(receipt, request.origin, choice.target.packs)
+    return receipt
 
 
-def _machine(spec: str) -> Machine:
+def _manifest_if_at_hand(request: _Request) -> Manifest | None:
+    """For a version that is installed already, which a machine with no network must not have to wait for."""
+    answer: Future[Manifest] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(request.origin.manifest(request.version, request.public_key))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    try:
+        return answer.result(_PATIENCE_SECONDS)
+    except FutureTimeoutError:
+        why = f"{request.origin.address} does not answer."
+    except (DownloadError, InputError) as error:
+        why = error.message
+    events.note(f"{why} So the installed version was not compared with the store.")
+    return None
+
+
+def _choose(request: _Request, manifest: Manifest, before: Receipt | None) -> Choice:
+    if request.doubt is None:
+        return choose(manifest, request.machine, request.has_library, require_gpu=request.require_gpu)
+    return choose_in_doubt(
+        manifest, request.machine, request.doubt, before, request.has_library, require_gpu=request.require_gpu
+    )
+
+
+def _survey(spec: str) -> host.Survey:
     if spec == _THIS_MACHINE:
-        return host.this_machine()
+        return host.survey()
     machine = parse_machine(spec)
-    return replace(machine, os=machine.os or host.host_os(), arch=machine.arch or host.host_arch())
+    return host.Survey(replace(machine, os=machine.os or host.host_os(), arch=machine.arch or host.host_arch()))
 
 
 def _machine_in_digest(machine: Machine) -> dict[str, object]:
@@ -137,5 +173,16 @@ def _machine_in_digest(machine: Machine) -> dict[str, object]:
     }
 
 
-def _result(folder: Path, receipt: Receipt, *, changed: bool) -> Installed:
-    return Installed(folder, receipt.name, receipt.version, receipt.target, receipt.reason, receipt.fell_back, changed)
+def _result(folder: Folder, receipt: Receipt) -> Installed:
+    for note in folder.notes:
+        events.warn(note)
+    return Installed(
+        path=folder.path,
+        name=receipt.name,
+        version=receipt.version,
+        target=receipt.target,
+        reason=receipt.reason,
+        fell_back=receipt.fell_back,
+        changed=folder.changed,
+        notes=tuple(folder.notes),
+    )

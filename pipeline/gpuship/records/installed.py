@@ -15,6 +15,7 @@ class Installed:
     reason: str  # why this target
     fell_back: bool  # the machine has a GPU, but got the CPU build
     changed: bool  # false where this was installed already
+    notes: tuple[str, ...] = ()  # such as where a file of the user's went
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -57,3 +57,11 @@ class Machine:
         if self.gpus:
             return self.gpus[0].driver
         return self.lone_driver
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why a machine may have a GPU that is not listed."""
+
+    cause: str
+    remedy: str
