@@ -249,15 +249,15 @@ def test_a_cache_that_cannot_be_written_still_gives_what_it_has(store, spare, mo
         assert spare in origin.fetch(other, spare).parents
 
 
-def fifo(file, outside):
+def fifo(file):
     os.mkfifo(file)
 
 
-def link_out(file, outside):
-    file.symlink_to(outside)
+def endless(file):
+    file.symlink_to("/dev/zero")
 
 
-def huge(file, outside):
+def huge(file):
     with file.open("wb") as sparse:
         sparse.truncate(1 << 36)
 
@@ -265,19 +265,20 @@ def huge(file, outside):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs FIFOs")
 @pytest.mark.parametrize("pattern", ["channels/latest.json", "1/manifest.json", "packs/*/app.tar.gz"])
 @pytest.mark.parametrize(
-    ("spoil", "words"), [(fifo, "not a plain file"), (link_out, "through a link"), (huge, "larger than|SHA-256")]
+    ("spoil", "words"), [(fifo, "not a plain file"), (endless, "not a plain file"), (huge, "larger than|SHA-256")]
 )
-def test_a_folder_store_neither_hangs_the_installer_nor_leads_it_out(store, install, tmp_path, pattern, spoil, words):
+def test_a_folder_store_cannot_hang_the_installer(store, install, pattern, spoil, words):
     (file,) = (store / "app").glob(pattern)
-    spoil(file, file.rename(tmp_path / "outside"))
+    file.unlink()
+    spoil(file)
     with pytest.raises(InstallError, match=words):
         install(store / "app")
     file.unlink()
 
 
-def test_links_within_a_folder_store_are_followed(store, install):
-    (store / "app/packs").rename(store / "app/blobs")
-    (store / "app/packs").symlink_to("blobs")
+def test_a_folder_store_may_keep_its_packs_on_another_disk(store, install, tmp_path):
+    (store / "app/packs").rename(tmp_path / "disk")
+    (store / "app/packs").symlink_to(tmp_path / "disk")
     assert install((store / "app").as_uri()).changed
 
 

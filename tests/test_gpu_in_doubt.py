@@ -20,6 +20,7 @@ def install(tmp_path, monkeypatch):
     monkeypatch.setattr(native, "NVIDIA_SMI_PATHS", (str(tmp_path / "nvidia-smi"),))
     monkeypatch.setattr(native, "NVIDIA_DEVICES", (str(tmp_path / "nvidiactl"),))
     monkeypatch.setattr(native, "vulkan_gpu_names", lambda has_library: [])
+    monkeypatch.setattr(native, "has_nvidia_card", (tmp_path / "card").exists)
 
     def run(nvidia_smi, toolkit="cuda-12.8", **options):
         if nvidia_smi:
@@ -52,12 +53,15 @@ def test_a_program_that_hangs_or_cannot_start_counts_as_failing(install, tmp_pat
     assert "no answer in 0.1 s). So the build stays cuda-12.8" in install("exec sleep 60").reason
 
 
-def test_a_loaded_driver_with_no_program_is_no_proof_either(install, tmp_path):
+def test_a_missing_program_is_no_proof_beside_a_driver_or_a_card(install, tmp_path):
     install(WORKS)
     (tmp_path / "nvidia-smi").rename(tmp_path / "nvidiactl")
     assert "not on PATH. So the build stays" in install(None).reason
     (tmp_path / "nvidiactl").unlink()
-    assert install(None).reason.startswith("No GPU")
+    (tmp_path / "card").touch()
+    assert "So the build stays cuda-12.8. Install its driver" in install(None).reason
+    (tmp_path / "card").unlink()
+    assert install(None).reason == "No GPU: the CPU build."
 
 
 @pytest.mark.parametrize("toolkit", ["cuda-12.6", None])

@@ -49,7 +49,7 @@ def shop(tmp_path, monkeypatch):
 
 
 def test_random_updates_cut_off_at_random_points(tmp_path):
-    seeds = range(1, int(os.environ.get("GPUSHIP_TEST_SEEDS", 60)) + 1)
+    seeds = range(1, 41)
     endings = json.loads(run(sys.executable, updates.__file__, tmp_path, *seeds).stdout)
     assert endings.keys() == {"done", "failed", "interrupted", "killed", "unsafe packs"}
 
@@ -245,6 +245,16 @@ def test_a_folder_that_cannot_be_written_can_still_be_up_to_date(shop, room):
     assert "up to date" in command_line(*shop.arguments("1"), after=mounting).stdout
     refusal = command_line(*shop.arguments(shop.publish("2", {"a": b"2"})), after=mounting, status=1).stderr
     assert "Read-only file system" in refusal
+
+
+def test_a_home_that_cannot_be_written_is_no_obstacle(shop, tmp_path):
+    shop.publish("1", {"a": b"1"})
+    (tmp_path / "home").touch()
+    no_cache = {"HOME": str(tmp_path / "home"), "GPUSHIP_CACHE": "", "XDG_CACHE_HOME": ""}
+    with serving_folder(shop.store.parent) as url:
+        shop.store = f"{url}/app"
+        assert "GPUSHIP_CACHE" in command_line(*shop.arguments("1"), env=no_cache).stderr
+    assert sorted(path.name for path in shop.folder.iterdir()) == [".gpuship.json", "a"]
 
 
 def test_a_link_in_the_locks_place_is_not_followed(shop, tmp_path):

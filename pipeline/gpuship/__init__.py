@@ -32,13 +32,15 @@ def install(
     that finds it installed needs no network. Warns where a GPU goes unused or a file of the user's is renamed, and
     raises GpushipError on any failure.
     """
+    from gpuship import events
     from gpuship.installer.install import install as run
 
     if key is not None:
         key = os.fspath(key)
-    installed = run(os.fspath(source), Path(into), version, channel, machine, key, require_gpu=require_gpu)
-    for note in installed.notes:
-        warnings.warn(f"{installed.name}: {note}", RuntimeWarning, stacklevel=2)
+    with events.collecting_warnings() as said:
+        installed = run(os.fspath(source), Path(into), version, channel, machine, key, require_gpu=require_gpu)
+    for text in said:
+        warnings.warn(f"{installed.name}: {text}", RuntimeWarning, stacklevel=2)
     if installed.fell_back:
         warnings.warn(f"{installed.name}: {installed.reason}", RuntimeWarning, stacklevel=2)
     return installed

@@ -1,5 +1,6 @@
 """Progress, announced by the library and drawn by whoever listens. Safe to call from any thread."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -65,7 +66,7 @@ _listeners: list[Callable[[Event], None]] = []
 
 
 def emit(event: Event) -> None:
-    for listener in _listeners:
+    for listener in tuple(_listeners):  # another thread may stop listening meanwhile
         listener(event)
 
 
@@ -88,6 +89,20 @@ def listening(listener: Callable[[Event], None]) -> Iterator[None]:
         yield
     finally:
         _listeners.remove(listener)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Those of this thread."""
+    texts: list[str] = []
+    thread = threading.get_ident()
+
+    def collect(event: Event) -> None:
+        if isinstance(event, Note) and event.warning and threading.get_ident() == thread:
+            texts.append(event.text)
+
+    with listening(collect):
+        yield texts
 
 
 @dataclass

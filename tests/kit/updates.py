@@ -239,7 +239,9 @@ class Trial:
         may_be_mixed = not self.can_swap and (ended == KILLED or before is None)
         if may_be_mixed or (before is None and ended != DONE):
             return ended
-        if ended == DONE or tree(self.folder) != before:
+        if ended == REFUSED:
+            assert tree(self.folder) == before
+        elif ended == DONE or tree(self.folder) != before:
             self.check_is_whole(shipped)
         return ended
 

@@ -1,12 +1,12 @@
 """Fetches and unpacks a source that is an archive, from its URL or from the Python package index."""
 
-import urllib.parse
 from collections.abc import Mapping
 from pathlib import Path
 
 from gpuship.archives.unpack import unpack
 from gpuship.host.digests import Entry, scan
 from gpuship.host.files import fresh_folder, locked, read_record, remove_tree, write_atomically
+from gpuship.host.web_address import path_in
 from gpuship.records import codec
 from gpuship.records.plan import Source
 from gpuship.toolchains.lock import Lock
@@ -49,7 +49,7 @@ def _archive(source: Source, lock: Lock) -> Path:
     if source.pypi is not None:
         return pypi.source_package(source.pypi, lock)
     url = source.url or ""
-    name = Path(urllib.parse.urlsplit(url).path).name or "source"
+    name = Path(path_in(url)).name or "source"
     return cached_download(lambda: url, source.sha256 or "", name)
 
 

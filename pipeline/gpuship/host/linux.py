@@ -5,6 +5,7 @@ import re
 import stat
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,7 +28,9 @@ _CPU_FLAGS = {
     "x86-64-v3": {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe", "xsave"},
     "x86-64-v4": {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
 }
-_GPUS_BY_PCI_VENDOR = {"0x1002": "AMD GPU", "0x8086": "Intel GPU", "0x10de": "NVIDIA GPU"}
+_NVIDIA_ON_PCI = "0x10de"
+_DISPLAY_CLASS = "0x03"
+_GPUS_BY_PCI_VENDOR = {"0x1002": "AMD GPU", "0x8086": "Intel GPU", _NVIDIA_ON_PCI: "NVIDIA GPU"}
 
 
 def arch_name() -> str:
@@ -66,6 +69,16 @@ def vulkan_gpu_names(has_library: Callable[[str], bool]) -> list[str]:
     if names and has_library("libvulkan.so.1"):
         return names
     return []
+
+
+def has_nvidia_card() -> bool:
+    """Driver or not."""
+    for device in Path("/sys/bus/pci/devices").glob("*"):
+        with suppress(OSError):
+            is_nvidias = (device / "vendor").read_text().strip() == _NVIDIA_ON_PCI
+            if is_nvidias and (device / "class").read_text().startswith(_DISPLAY_CLASS):
+                return True
+    return False
 
 
 def bare_environment() -> dict[str, str]:

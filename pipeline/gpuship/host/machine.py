@@ -7,6 +7,7 @@ from gpuship.host.native import native
 from gpuship.records.machine import Arch, Doubt, Glibc, Gpu, Machine, Os, Vendor
 
 _ARCHS = {"x86_64": Arch.X86_64, "amd64": Arch.X86_64, "aarch64": Arch.AARCH64, "arm64": Arch.AARCH64}
+_NO_DRIVER = Doubt("an NVIDIA card has no driver in sight", "Install its driver, or give the container the GPU.")
 
 
 class Survey(NamedTuple):
@@ -35,6 +36,8 @@ def survey() -> Survey:
     answer = ask_driver()
     gpus = answer.gpus or _vulkan_gpus()
     machine = Machine(host_os(), host_arch(), gpus, glibc=glibc(), cpu=cpu_level(), label="this machine")
+    if not gpus and not answer.doubt and native.has_nvidia_card():
+        return Survey(machine, _NO_DRIVER)
     return Survey(machine, answer.doubt)
 
 

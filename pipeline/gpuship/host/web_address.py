@@ -80,6 +80,13 @@ def parse_web_address(text: str) -> WebAddress:
     return replace(address, credentials=reading.credentials)
 
 
+def path_in(url: str) -> str:
+    """Of a web address or a file's."""
+    if is_web(url):
+        return parse_web_address(url).path
+    return urllib.parse.urlsplit(url).path
+
+
 def split_url(url: str) -> WebAddress | None:
     """By the standard alone. None if it is not a web address."""
     try:

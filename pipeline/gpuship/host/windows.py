@@ -71,6 +71,11 @@ def vulkan_gpu_names(has_library: Callable[[str], bool]) -> list[str]:
     return []
 
 
+def has_nvidia_card() -> bool:
+    """Not asked, since Windows Update installs its driver, and nvidia-smi with it."""
+    return False
+
+
 def bare_environment() -> dict[str, str]:
     """The variables that a program finds on a machine with nothing installed."""
     root = os.environ["SYSTEMROOT"]

@@ -53,7 +53,7 @@ class Folder:
         self._need_to_write()
         work = new_work(self.path)
         try:
-            files = [origin.fetch(pack) for pack in packs]
+            files = [origin.fetch(pack, work.downloads) for pack in packs]
             self._learn_contents(origin, work)
             stage(work, files, receipt, self._installation, self.notes.append)
             self._move_in(work, is_fresh=True)
@@ -85,7 +85,7 @@ class Folder:
         with suppress(GpushipError):  # the store may have dropped that version
             by_digest = {pack.sha256: pack for pack in origin.manifest(before.receipt.version, None).files}
             if by_digest.keys() >= set(before.receipt.packs):
-                files = [origin.fetch(by_digest[digest]) for digest in before.receipt.packs]
+                files = [origin.fetch(by_digest[digest], work.downloads) for digest in before.receipt.packs]
                 unpack_together(files, work.previous)
                 self._installation = Installation(
                     self.path, replace(before.receipt, contents=contents_in(work.previous))

@@ -22,7 +22,7 @@ from gpuship.records.installed import Installed
 from gpuship.records.machine import Doubt, Machine
 from gpuship.records.manifest import Manifest
 from gpuship.records.target import pack_digests
-from gpuship.records.text import check_segment, check_version
+from gpuship.records.text import check_segment, check_version, refuse_secret
 
 _THIS_MACHINE = "this"
 _PATIENCE_SECONDS = 5
@@ -58,6 +58,8 @@ def install(
 ) -> Installed:
     if version and channel:
         raise InputError("Both a version and a channel were given.", "Give one.")
+    if not os.path.lexists(into):
+        refuse_secret("The folder", str(into))
     folder = into.expanduser().resolve()
     origin = Origin(source)
     surveyed = _survey(spec)

@@ -60,11 +60,11 @@ class Origin:
             self._is_signed = True
         return manifest
 
-    def fetch(self, pack: Pack, spare: Path | None = None) -> Path:
+    def fetch(self, pack: Pack, spare: Path) -> Path:
         """`spare` is a private folder for what cannot go into the cache. The caller removes it."""
         if isinstance(self._place, WebAddress):
             return self._download(self._place.below(pack.path), pack, spare)
-        if spare and self._is_signed:
+        if self._is_signed:
             return store_folder.checked_copy(self._place, pack, _place_in(spare, pack))
         return store_folder.checked_pack(self._place, pack)
 
@@ -84,19 +84,17 @@ class Origin:
             return product == self._product
         return os.path.normcase(product) == os.path.normcase(self._product)
 
-    def _download(self, address: WebAddress, pack: Pack, spare: Path | None) -> Path:
+    def _download(self, address: WebAddress, pack: Pack, spare: Path) -> Path:
         try:
             return cached_download(lambda: address, pack.sha256, pack.file, pack.size)
         except (OSError, RuntimeError) as error:  # the second is pathlib's, for a user with no home
-            if spare is None:
-                raise
             self._tell_of_cache(error)
         return download(address, pack.sha256, _place_in(spare, pack), pack.size)
 
     def _tell_of_cache(self, error: Exception) -> None:
         if not self._told_of_cache:
             cause = str(error).rstrip(".")
-            events.note(f"The cache cannot be used ({cause}), so downloads are not kept. GPUSHIP_CACHE moves it.")
+            events.warn(f"The cache cannot be used ({cause}), so downloads are not kept. GPUSHIP_CACHE moves it.")
         self._told_of_cache = True
 
     def _read(self, path: str, if_absent: GpushipError) -> bytes:

@@ -50,11 +50,11 @@ def standing_in(work: Work) -> Iterator[Work]:
 def remove_stand_in(work: Work) -> None:
     """After a kill the two may not have swapped back. Either does as the folder, so the one in its place stays."""
     for _ in range(_TRIES_TO_REMOVE):
-        if not is_folder(work.stand_in):
+        with suppress(OSError):
+            if is_folder(work.stand_in):
+                _dismantle(work)
             work.mirrored.unlink(missing_ok=True)
             return
-        with suppress(OSError):
-            _dismantle(work)
 
 
 def _make(work: Work) -> bool:
@@ -133,7 +133,8 @@ class _Rescue:
         if is_reserved(name) or path.lstat().st_ino in self._inodes:
             return False
         if is_folder(path):
-            return name not in self._folders and not any(path.iterdir())
+            is_known = name in self._folders or is_folder(self._work.staged / name)
+            return not is_known and not any(path.iterdir())
         return True
 
     def take(self, name: str, path: Path) -> None:

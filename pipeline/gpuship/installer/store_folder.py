@@ -1,4 +1,4 @@
-"""Reads a product's folder, which may hold anything: only its own plain files are opened."""
+"""Reads a product's folder, which may hold anything: only plain files are opened."""
 
 import hashlib
 import os
@@ -63,10 +63,8 @@ def _blocks(root: Path, path: str, limit: int) -> Iterator[bytes]:
 
 
 def _plain_file(root: Path, path: str) -> Path:
-    file = Path(os.path.realpath(root / path))
-    if not file.is_relative_to(root):
-        remedy = "Put the file itself there, or serve the store over HTTP."
-        raise InstallError(f"{root / path} leads out of {root} through a link.", remedy)
+    """A link may lead to another disk. That gives nothing away: only a pack with the manifest's digest is unpacked."""
+    file = root / path
     if not stat.S_ISREG(file.stat().st_mode):
         raise InstallError(f"{root / path} is not a plain file.", _CORRUPT)
     return file

@@ -1,7 +1,6 @@
 """Tests' input files. They are copied under dist/, so that they travel with the packs."""
 
 import shutil
-import urllib.parse
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from gpuship.errors import ConfigError
 from gpuship.host.digests import file_digests
 from gpuship.host.files import fresh_folder, locked, remove
+from gpuship.host.web_address import path_in
 from gpuship.records import codec
 from gpuship.records.settings import Workspace
 from gpuship.records.smoke import DataFile, SmokeTest
@@ -32,7 +32,7 @@ class TestData:
 
     def staged(self, data: DataFile) -> Path:
         folder = self.workspace.dist / "data" / codec.digest(data)[:12]
-        path = data.path or urllib.parse.urlsplit(data.url or "").path
+        path = data.path or path_in(data.url or "")
         copy = folder / (Path(path).name.strip(".") or "data")
         with locked(self.workspace.build / "data" / f"{folder.name}.lock"):
             if data.path:

@@ -9,6 +9,7 @@ from packaging.utils import parse_wheel_filename
 
 from gpuship.errors import DownloadError, ToolchainError
 from gpuship.host.download import cached_download
+from gpuship.records.text import without_credentials
 from gpuship.toolchains.lock import Lock, Pin
 
 _SOURCE = "source"  # stands in the lock where a wheel has its platform
@@ -69,5 +70,6 @@ def _files(name: str, version: str) -> list[pypi_simple.DistributionPackage]:
     except pypi_simple.NoSuchProjectError as error:
         raise ToolchainError(f"The package index has no project {name}.", "Check its name.") from error
     except requests.RequestException as error:
-        raise DownloadError(f"Could not look up {name}: {error}.", "Check the network and PIP_INDEX_URL.") from error
+        cause = without_credentials(str(error))
+        raise DownloadError(f"Could not look up {name}: {cause}.", "Check the network and PIP_INDEX_URL.") from None
     return [file for file in page.packages if file.version == version and "sha256" in file.digests]
