@@ -19,9 +19,8 @@ from gpuship.publish.gc import collect
 from gpuship.publish.verify import verify
 from gpuship.records.manifest import Channel
 from gpuship.store import lease, s3
-from gpuship.store.folder import FolderStore
-from kit.releases import Releases, target, with_evidence
-from kit.servers import proxy
+from kit.releases import Releases, die_at_write, target, with_evidence
+from kit.servers import LikeR2, minio_server, proxy
 from kit.tools import minisign_keys, run, small_program
 
 
@@ -68,20 +67,6 @@ def test_a_version_never_changes(releases):
             releases.publish(other)
     assert releases.snapshot() == before
     assert latest(releases) == Channel("2", "1")
-
-
-def die_at_write(releases, manifest, count, key):
-    """Runs in a child, which is killed just before its nth write or delete."""
-    writes = itertools.count()
-    for kind, name in itertools.product((FolderStore, s3.S3Store), ("put", "delete")):
-
-        def guarded(*arguments, real=getattr(kind, name)):  # noqa: B008
-            if next(writes) == count:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return real(*arguments)
-
-        setattr(kind, name, guarded)
-    releases.publish(manifest, key=key)
 
 
 @pytest.mark.parametrize("then", ["resumes", "publishes other bytes"])
@@ -316,6 +301,77 @@ def test_a_store_that_knows_no_new_checksums_works(on_s3, meddled):
         )
     )
     assert on_s3.publish("1").is_new and sound(on_s3) == ("1",)
+
+
+def test_large_packs_go_to_a_store_that_behaves_as_r2(on_s3, meddled, minio, bucket):
+    r2 = LikeR2()
+    meddled(r2)
+    large = on_s3.publish(on_s3.manifest("1", random.Random(1).randbytes(17 << 20))).uploaded[0]
+    assert sound(on_s3) == ("1",) and latest(on_s3) == Channel("1") and r2.refused == {429, 501}
+    assert minio.head_object(Bucket=bucket, Key=f"app/{large.path}")["ETag"].endswith('-2"')
+    assert r2.checksums == {("object", "x-amz-checksum-sha256"), ("part", "Content-MD5")}
+    assert "Uploads" not in minio.list_multipart_uploads(Bucket=bucket, Prefix=f"app/{large.path}")
+    assert on_s3.product.files(".uploads") == {}
+
+
+@pytest.mark.parametrize("like_r2", [False, True])
+def test_a_part_that_arrives_damaged_publishes_nothing(on_s3, meddled, monkeypatch, like_r2):
+    def damage(request):
+        if "partNumber" in request.path:
+            request.body = bytes(len(request.body))
+            if like_r2 and "x-amz-checksum-sha256" in request.headers:
+                return 501
+        return None
+
+    meddled(damage)
+    monkeypatch.setattr(s3, "PART_SIZE", 5 << 20)
+    manifest = on_s3.manifest("1", random.Random(1).randbytes(6 << 20))
+    with pytest.raises(StoreError, match=r"Mismatch|BadDigest"):
+        on_s3.publish(manifest)
+    assert sound(on_s3) == () and manifest.files[0].path not in on_s3.snapshot()
+
+
+def die_before_completing(releases, manifest):
+    real = s3.S3Store._call
+
+    def call(store, operation, *rest, **named):
+        if operation == "complete_multipart_upload":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return real(store, operation, *rest, **named)
+
+    s3.S3Store._call = call
+    releases.publish(manifest)
+
+
+def test_gc_aborts_unfinished_uploads_after_minio_was_restarted(tmp_path, monkeypatch):
+    monkeypatch.setattr(s3, "PART_SIZE", 5 << 20)
+    releases = Releases(tmp_path / "work", "s3://bucket/some/prefix")
+    manifest = releases.manifest("1", random.Random(1).randbytes(6 << 20))
+    pack = f"some/prefix/app/{manifest.files[0].path}"
+    of_older_gpuship, of_another_product = "some/prefix/app/packs/older", "some/prefix/app-other/packs/a"
+
+    def unfinished(*keys):
+        return [key for key in keys if minio.list_multipart_uploads(Bucket="bucket", Prefix=key).get("Uploads")]
+
+    with minio_server(tmp_path / "minio") as minio:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", minio.meta.endpoint_url)
+        minio.create_bucket(Bucket="bucket")
+        child = multiprocessing.get_context("fork").Process(target=die_before_completing, args=(releases, manifest))
+        child.start()
+        child.join()
+    with minio_server(tmp_path / "minio") as minio:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", minio.meta.endpoint_url)
+        for key in (of_older_gpuship, of_another_product):
+            minio.create_multipart_upload(Bucket="bucket", Key=key)
+        collect(releases.product, 1, dry_run=True)
+        assert unfinished(pack) == [pack]
+        releases.publish("2")
+        collect(releases.product, 1, dry_run=False)
+        assert unfinished(pack, of_older_gpuship, of_another_product) == [of_another_product]
+        assert releases.product.files(".uploads") == {}
+
+        minio.create_multipart_upload(Bucket="bucket", Key=of_older_gpuship)
+        assert collect(releases.product, 1, dry_run=False).files == () and unfinished(of_older_gpuship) == []
 
 
 def test_a_missing_bucket_and_refused_credentials(project, bucket):

@@ -1,7 +1,10 @@
 """Small releases made straight from files, for the tests of the store and the installer."""
 
 import io
+import itertools
+import os
 import random
+import signal
 import tarfile
 from dataclasses import replace
 
@@ -13,7 +16,9 @@ from gpuship.records.settings import PublishSettings, Workspace
 from gpuship.records.smoke import Evidence
 from gpuship.records.target import Supports, pack_digests
 from gpuship.store import open_store
+from gpuship.store.folder import FolderStore
 from gpuship.store.product import Product
+from gpuship.store.s3 import S3Store
 from gpuship.work.packs import write_pack
 
 
@@ -57,6 +62,20 @@ class Releases:
     def snapshot(self):
         product = self.product
         return {path: product.store.sha256(product.key(path)) for path in product.files() if path[0] != "."}
+
+
+def die_at_write(releases, manifest, count, key):
+    """Runs in a child, which is killed just before its nth write or delete."""
+    writes = itertools.count()
+    for kind, name in itertools.product((FolderStore, S3Store), ("put", "delete")):
+
+        def guarded(*arguments, real=getattr(kind, name)):  # noqa: B008
+            if next(writes) == count:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return real(*arguments)
+
+        setattr(kind, name, guarded)
+    releases.publish(manifest, key=key)
 
 
 def tar_of(path, *entries):

@@ -59,20 +59,20 @@ def serving_folder(folder, handler=Files):
 
 
 def proxy(upstream, meddle):
-    """Passes requests on. `meddle(request)` may edit their headers, or return a status or "drop" or "lose reply"."""
+    """Passes requests on. `meddle(request)` may edit them, or return a status or "drop" or "lose reply"."""
 
     class Proxy(Files):
         protocol_version = "HTTP/1.1"
 
         def relay(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             action, self.close_connection = meddle(self), True
             if isinstance(action, int):
                 self.send_error(action)
             elif action != "drop":
                 connection = http.client.HTTPConnection(upstream.removeprefix("http://"))
                 del self.headers["Expect"]
-                connection.request(self.command, self.path, body, dict(self.headers))
+                connection.request(self.command, self.path, self.body, dict(self.headers))
                 reply = connection.getresponse()
                 data = reply.read()
                 connection.close()
@@ -91,6 +91,34 @@ def proxy(upstream, meddle):
         do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 
     return serving(Proxy)
+
+
+class LikeR2:
+    """For `proxy`: what is reported of R2. A key's next write is always refused once, however slow the machine is."""
+
+    def __init__(self):
+        self.refused, self.checksums = set(), set()
+        self._written, self._must_wait = {}, set()
+
+    def __call__(self, request):
+        if request.command != "PUT":
+            return None
+        kind = "part" if "partNumber" in request.path else "object"
+        checksum = next((name for name in ("x-amz-checksum-sha256", "Content-MD5") if name in request.headers), None)
+        if (kind, checksum) == ("part", "x-amz-checksum-sha256"):
+            return self._refuse(501)
+        if kind == "object":
+            if request.path in self._must_wait or time.monotonic() < self._written.get(request.path, -1) + 1:
+                self._must_wait.discard(request.path)
+                return self._refuse(429)
+            self._must_wait.add(request.path)
+            self._written[request.path] = time.monotonic()
+        self.checksums.add((kind, checksum))
+        return None
+
+    def _refuse(self, status):
+        self.refused.add(status)
+        return status
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import base64
 import binascii
 import hashlib
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -12,13 +13,16 @@ from gpuship.binaries.read import read_binary
 from gpuship.errors import BundleError, ConfigError
 from gpuship.host.cache_use import note_use
 from gpuship.host.files import cache_home, locked, read_own_file, replacing, sha256_file, write_atomically
-from gpuship.host.secrets import is_pull_request, read_secret
+from gpuship.host.secrets import is_pull_request, read_secret, without_secrets
 from gpuship.records import codec
 from gpuship.records.settings import Authenticode
 from gpuship.records.text import fill
 from gpuship.version import module_digest
 from gpuship.work import process
 from gpuship.work.lifetime import temporary_folder
+
+_OPTION = re.compile(r"^(--?[a-z][a-z0-9-]*|/[a-z]{1,4}|pass)([=:]|$)")
+_OPTION_WITH_VALUE = re.compile(r"-\w\S{4}")  # -psecret cannot be told from a long name
 
 
 class Signer:
@@ -48,16 +52,28 @@ class Signer:
         with temporary_folder() as private:
             signed = private / "signed"  # osslsigncode writes a copy, and the user's command signs in place
             command = self._users_command(file) or self._osslsigncode(file, signed, private)
+            program = _program(command)
             try:
                 result = process.run(command, cwd=self._root)
             except OSError as error:
                 remedy = "Install it, or give `sign.authenticode.command`."
-                raise BundleError(f"Cannot run {command[0]} to sign {file.name}: {error.strerror}.", remedy) from error
+                raise BundleError(f"Cannot run {program} to sign {file.name}: {error.strerror}.", remedy) from None
             if not result.status and signed.exists():
                 shutil.copyfile(signed, file)
         binary = read_binary(file)
         if result.status or binary is None or not binary.signed:
-            raise BundleError(f"{command[0]} did not sign {file.name}:\n{result.output.strip()}", "Check `sign`.")
+            output = without_secrets(result.output.strip(), self._possible_secrets())
+            raise BundleError(f"{program} did not sign {file.name}:\n{output}", "Check `sign`.")
+
+    def _possible_secrets(self) -> list[str]:
+        """A tool may echo its command line, and any argument but an option's name may be a password."""
+        arguments = self._settings.command[1:]
+        words = [word.strip("'\"") for argument in arguments for word in (argument, *argument.split())]
+        values = [_OPTION.sub("", word) for word in words]
+        values += [word for word in words if _OPTION_WITH_VALUE.match(word)]
+        if self._settings.password:
+            values.append(os.environ.get(self._settings.password, ""))
+        return values
 
     def _users_command(self, file: Path) -> list[str]:
         """The file goes where the command says {file}, or else at its end."""
@@ -71,7 +87,10 @@ class Signer:
     def _osslsigncode(self, file: Path, signed: Path, private: Path) -> list[str]:
         settings = self._settings
         if settings.password and settings.password not in os.environ:
-            raise ConfigError(f"The variable {settings.password} is not set.", "Set it to the signing key's password.")
+            raise ConfigError(
+                "`sign.authenticode.password` names no variable that is set.",
+                "Put the password in a variable, and its name there. It is not shown, in case it is the password.",
+            )
         (private / "key").write_bytes(self._key)
         command = ["osslsigncode", "sign", "-h", "sha256", "-pkcs12", str(private / "key")]
         if settings.password:
@@ -91,13 +110,21 @@ def signer_for(settings: Authenticode | None, root: Path) -> Signer | None:
     return Signer(settings, root)
 
 
+def _program(command: list[str]) -> str:
+    """A whole command line may have been given as one word."""
+    first, space, _ = command[0].partition(" ")
+    if space and not shutil.which(command[0]):
+        return f"{first} ..."
+    return command[0]
+
+
 def _is_whole(cached: Path) -> bool:
     return cached.is_file() and sha256_file(cached).encode() == read_own_file(cached.with_suffix(".sha256"))
 
 
 def _read_key(name: str, root: Path) -> bytes:
     """A file holds the key itself, and a variable holds it in base64."""
-    key = read_secret(name, root)
+    key = read_secret(name, root, "sign.authenticode.key")
     if not os.environ.get(name):
         return key
     try:

@@ -8,6 +8,8 @@ from typing import Any
 import yaml
 
 from gpuship.errors import ConfigError
+from gpuship.host.secrets import HIDDEN, without_keys
+from gpuship.matrix.schema import AuthenticodeKeys, Sign
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
@@ -15,6 +17,10 @@ MAX_VALUES = 50_000  # counted with aliases expanded
 # Unquoted, {name} is a YAML map, but nobody means it so.
 _PLACEHOLDER = re.compile(r"name|version|target|os|arch|triple|exe|source|build|out|root|python|port|(parts|data)\..*")
 _NULLS = ("", "~", "null")
+_SIGN = "sign"
+_KEYS_UNDER_SIGN = {*Sign.model_fields, *AuthenticodeKeys.model_fields}
+# Where PyYAML quotes a word of the file, which may be a password that starts with * & ! or %.
+_QUOTED_WORD = re.compile(r"""(alias|anchor|handle) ['"].*['"]""")
 
 Where = tuple[str | int, ...]  # the keys and list indexes that lead to a value
 
@@ -26,9 +32,9 @@ class Document:
     lines: dict[Where, int] = field(default_factory=dict)
 
     def error(self, where: Where, message: str, remedy: str) -> ConfigError:
-        if key := _dotted(where):
+        if key := _dotted(_fit_to_show(where)):
             message = f"{key}: {message}"
-        return ConfigError(f"{self.path}:{self._line_of(where)}: {message}", remedy)
+        return ConfigError(f"{self.path}:{self._line_of(where)}: {without_keys(message)}", without_keys(remedy))
 
     def _line_of(self, where: Where) -> int:
         """A key that the file lacks gets the line of the nearest key above it."""
@@ -46,6 +52,14 @@ def read_document(path: Path) -> Document:
         raise document.error((), "The file holds no settings.", "It needs `name`, `matrix` and `parts`.")
     document.data = _value(document, root, ())
     return document
+
+
+def _fit_to_show(where: Where) -> Where:
+    """YAML reads a piece of a pasted secret as a key, if there is a comma or a colon in it."""
+    if where[:1] != (_SIGN,):
+        return where
+    steps = [step if isinstance(step, int) or step in _KEYS_UNDER_SIGN else HIDDEN for step in where[1:]]
+    return (_SIGN, *steps)
 
 
 def _dotted(where: Where) -> str:
@@ -99,9 +113,10 @@ def _syntax_error(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> Confi
     line = 1
     if error.problem_mark:
         line = error.problem_mark.line + 1
-    problem = str(error.problem)
+    problem = _QUOTED_WORD.sub(r"\1", str(error.problem))
     if error.context_mark:
-        problem += f" ({error.context}, from line {error.context_mark.line + 1})"
+        context = _QUOTED_WORD.sub(r"\1", str(error.context))
+        problem += f" ({context}, from line {error.context_mark.line + 1})"
     return ConfigError(f"{path}:{line}: This is not valid YAML: {problem}.", _syntax_remedy(data, error))
 
 

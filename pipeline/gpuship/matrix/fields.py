@@ -14,7 +14,7 @@ from gpuship.compat.machines import parse_machine
 from gpuship.compat.tables import nearest, table
 from gpuship.compat.vendors import toolkit_name
 from gpuship.errors import InputError
-from gpuship.records.text import check_segment
+from gpuship.records.text import check_segment, without_credentials
 
 T = TypeVar("T")
 
@@ -49,6 +49,17 @@ def shaped(pattern: str, what: str, example: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise InputError(f"{text!r} is not {what}.", f"Write it like {example}.")
+        return text
+
+    return checked(check)
+
+
+def _never_quoted(pattern: str, what: str, example: str) -> AfterValidator:
+    """For where a secret may have been pasted."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise InputError(f"This is not {what}.", f"Write it like {example}, never the secret.")
         return text
 
     return checked(check)
@@ -136,6 +147,11 @@ def _regex(text: str) -> str:
     return text
 
 
+def _public(url: str) -> str:
+    """It is printed, and goes onto the download page."""
+    return without_credentials(url).partition("?")[0]
+
+
 def _known_gpu(text: str) -> str:
     capability = names.capability(text)
     if capability not in table("gpus")["gpus"]:
@@ -168,7 +184,9 @@ ExitStatus = Annotated[str, shaped(r"\d{1,10}|nonzero", "an exit status", "0, 3 
 Repository = Annotated[str, shaped(r"[a-z0-9][a-z0-9._:/-]*", "a repository", "registry.example.com/app")]
 # A minisign key starts with RW, so one that was pasted here is refused.
 SecretName = Annotated[
-    str, shaped(r"(?!RW\S{50})[^\n]{1,200}", "the name of a variable or file", "SIGNING_KEY, never the secret")
+    str, _never_quoted(r"(?!.*RW\S{50})[^\n]{1,200}", "the name of a variable or file", "SIGNING_KEY")
 ]
+SecretVariable = Annotated[str, _never_quoted(r"[^=\s]+", "a variable's name", "KEY_PASSWORD")]
+PublicUrl = Annotated[Url, AfterValidator(_public)]
 Command = Annotated[list[str], BeforeValidator(_words), AfterValidator(_not_empty)]
 Commands = Annotated[list[Command], BeforeValidator(_commands)]

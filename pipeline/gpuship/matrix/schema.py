@@ -204,7 +204,7 @@ class Publish(Section):
     """The store as plain text, or this long form."""
 
     to: str = key("A folder, or `s3://bucket/prefix`.", "dist/store")
-    url: f.Url | None = key("The store's public address.")
+    url: f.PublicUrl | None = key("The store's public address. A password or a query in it is left out.")
     channel: f.Name = key(
         "The channel that `release` moves to each new version. `none` moves nothing. "
         "Without this key, `latest` moves only forward.",
@@ -237,7 +237,7 @@ class AuthenticodeKeys(Section):
 
     # Field, since this section's own `key` hides the function.
     key: f.SecretName | None = Field(None, description="A PKCS#12 file, or a variable with its base64.")
-    password: f.Variable | None = Field(None, description="The variable that holds the key's password.")
+    password: f.SecretVariable | None = Field(None, description="The variable that holds the key's password.")
     timestamp: f.Url | None = Field(None, description="An RFC 3161 time-stamp server.")
     command: f.Command = Field([], description="In place of `key`: a command that signs `{file}` in place.")
 

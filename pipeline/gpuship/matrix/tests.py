@@ -11,6 +11,7 @@ from gpuship.matrix.config import Loaded
 from gpuship.matrix.placeholders import fill_each, fill_optional, fill_values, placeholders_in
 from gpuship.matrix.schema import TestKeys
 from gpuship.records.smoke import Compare, DataFile, Exit, GpuUse, Serve, SmokeTest
+from gpuship.records.text import without_credentials
 
 _GPU = {"true": GpuUse.REQUIRED, "yes": GpuUse.REQUIRED, "on": GpuUse.REQUIRED, "hidden": GpuUse.HIDDEN}
 
@@ -35,7 +36,7 @@ def tests_for(loaded: Loaded, cell: Cell, parts: Sequence[str], values: Mapping[
 def _resolve(keys: TestKeys, parts: Sequence[str], values: Mapping[str, str]) -> SmokeTest:
     values_in_a_regex = {name: re.escape(value) for name, value in values.items()}
     return SmokeTest(
-        name=keys.name or " ".join(keys.run),
+        name=keys.name or without_credentials(" ".join(keys.run)),
         run=fill_each(keys.run, values),
         expect=fill_optional(keys.expect, values),
         match=fill_optional(keys.match, values_in_a_regex),

@@ -20,7 +20,8 @@ class Collection:
 
 def collect(product: Product, keep: int, *, dry_run: bool) -> Collection:
     plan = _plan(product, keep)
-    if dry_run or not plan.files:
+    # With nothing to remove there may still be unfinished uploads, which no listing of files shows.
+    if dry_run or not product.files():
         _announce(plan)
         return plan
     with holding(product.store, product.name, "gc") as lease:

@@ -171,7 +171,7 @@ class _Publisher:
     def _secret_key(self) -> bytes | None:
         if not self.settings.key:
             return None
-        return read_secret(self.settings.key, self.workspace.root)
+        return read_secret(self.settings.key, self.workspace.root, "sign.manifest")
 
     def _replace(self, path: str, content: bytes | Upload, lease: Lease) -> None:
         """Reads the tag before confirming the lease, so one who has lost it cannot replace the winner's file."""

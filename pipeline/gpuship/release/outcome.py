@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpuship.errors import GpushipError
+from gpuship.host.secrets import without_secrets
 from gpuship.records.audit import AuditReport
 from gpuship.records.manifest import ReleasedTarget
 from gpuship.records.plan import PlannedTarget
@@ -23,8 +24,11 @@ class Outcome:
 
     @property
     def ok(self) -> bool:
-        failed_tests = any(each.failed for each in self.evidence or ())
-        return not (self.errors or self.failed_audit or failed_tests)
+        return not (self.errors or self.failed_audit or self.failed_a_test)
+
+    @property
+    def failed_a_test(self) -> bool:
+        return any(each.failed for each in self.evidence or ())
 
     @property
     def failed_audit(self) -> bool:
@@ -49,7 +53,7 @@ class Outcome:
             target.toolkit,
             replace(target.supports, glibc=target.supports.glibc or self.audit.glibc),
             packs=self.packs,
-            evidence=tuple(self.evidence or ()),
+            evidence=tuple(map(_fit_to_publish, self.evidence or ())),
             gpu_code=self.audit.gpu_code,
             machine_libraries=self.audit.machine_libraries,
             waived=self.audit.waived,
@@ -57,3 +61,11 @@ class Outcome:
             toolchains={tool: v for bundled in self.bundles.values() for tool, v in bundled.toolchains.items()},
             archive=archive,
         )
+
+
+def _fit_to_publish(evidence: Evidence) -> Evidence:
+    """A store is public. After its first line, a failure's reason is what the program printed."""
+    reason = evidence.reason
+    if evidence.failed:
+        reason = reason.partition("\n")[0]
+    return replace(evidence, reason=without_secrets(reason))

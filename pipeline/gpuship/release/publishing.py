@@ -26,7 +26,7 @@ def check_publishable(plan: Plan, *, partial: bool, dry_run: bool, loaded: Seque
             "Add --partial to do so, or use `gpuship smoke` to stop short of publishing.",
         )
     if plan.publish.key and not dry_run:
-        read_secret(plan.publish.key, plan.workspace.root)
+        read_secret(plan.publish.key, plan.workspace.root, "sign.manifest")
     provenance = read_provenance(plan, loaded)
     provenance.refuse_dirty_tag()
     return provenance
