@@ -1,5 +1,6 @@
 """The tasks that look after a store."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,8 @@ from gpuship.errors import ExitStatus, InputError
 from gpuship.records.text import check_segment, check_version
 
 if TYPE_CHECKING:
+    from gpuship.publish.faults import Unchecked
+    from gpuship.publish.verify import Verified
     from gpuship.records.settings import PublishSettings
     from gpuship.store.product import Product
 
@@ -44,6 +47,7 @@ def verify(terminal: Terminal, given: Given) -> Reply:
     """Read a store, and report what is missing or altered."""
     from gpuship.installer.install import read_public_key
     from gpuship.publish.verify import verify as read_all
+    from gpuship.release.uncommitted import first_few
 
     product, _ = _open_product(given)
     version = given[flags.VERSION]
@@ -57,8 +61,9 @@ def verify(terminal: Terminal, given: Given) -> Reply:
     def show() -> None:
         for finding in result.findings:
             terminal.finding(finding)
-        state = f"{len(result.findings)} faults" if result.findings else "all sound"
-        terminal.say(f"{product.address()}: {len(result.versions)} versions, {result.packs} packs, {state}.")
+        for reason, files in _by_reason(result.unchecked).items():
+            terminal.say(("not checked: ", "yellow"), f"{first_few(files)}: {reason}.")
+        terminal.say(f"{product.address()}: {len(result.versions)} versions, {result.packs} packs, {_state(result)}.")
 
     return Reply(result, show, ExitStatus.FAULT if result.findings else ExitStatus.DONE)
 
@@ -75,6 +80,22 @@ def gc(terminal: Terminal, given: Given) -> Reply:
     result = collect(product, keep, dry_run=given[flags.DRY_RUN])
     verb = "Would remove" if given[flags.DRY_RUN] else "Removed"
     return Reply(result, lambda: terminal.say(f"{verb} {len(result.files)} files."))
+
+
+def _by_reason(unchecked: Sequence["Unchecked"]) -> dict[str, list[str]]:
+    files: dict[str, list[str]] = {}
+    for each in unchecked:
+        files.setdefault(each.reason, []).append(each.file)
+    return files
+
+
+def _state(result: "Verified") -> str:
+    if not result.findings and not result.unchecked:
+        return "all sound"
+    state = f"{len(result.findings)} faults"
+    if result.unchecked:
+        state += f", {len(result.unchecked)} files not checked"
+    return state
 
 
 def _open_product(given: Given) -> tuple["Product", "PublishSettings"]:

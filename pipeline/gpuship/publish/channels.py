@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gpuship.compat.tables import nearest
 from gpuship.errors import InputError, StoreError
+from gpuship.publish.evidence import with_later_evidence
 from gpuship.publish.gates import check_requirements
 from gpuship.publish.latest import Reason, reason_to_stay
 from gpuship.records.manifest import Channel
@@ -60,9 +61,12 @@ class Move:
 
 
 def promote(product: Product, version: str, channel: str, required: Sequence[Requirement]) -> Channel:
-    check_requirements(product.with_later_evidence(product.existing(version)), channel, required)
+    def check() -> None:
+        check_requirements(with_later_evidence(product, product.existing(version)), channel, required)
+
+    check()  # a wrong call is refused without waiting for the lease
     with holding(product.store, product.name, f"the promotion of {version}") as lease:
-        product.existing(version)  # gc may have run meanwhile
+        check()  # gc may have run meanwhile, or a test have failed
         lease.confirm()
         return product.move_channel(channel, version)
 

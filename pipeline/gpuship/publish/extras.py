@@ -1,18 +1,21 @@
 """The small files that accompany a version."""
 
+import hashlib
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from gpuship.publish.page import download_page
 from gpuship.records import signature
-from gpuship.records.manifest import Manifest
+from gpuship.records.manifest import Manifest, manifest_bytes
+from gpuship.store.product import MANIFEST
 
 INSTALLER = "install.pyz"
 CHECKSUMS = "SHA256SUMS"
 PAGE = "index.html"
-SIGNATURE = "manifest.json.minisig"
+_SIGNATURE = ".minisig"
 _PACKAGE = Path(__file__).parent.parent
 _INSTALLER_PACKAGES = ("installer", "host", "archives", "compat", "records")
 _INSTALLER_MODULES = ("cli/standalone.py", "cli/flags.py")
@@ -20,16 +23,48 @@ _MAIN = "from gpuship.cli.standalone import main\n\nmain()\n"
 _MADE_ON_UNIX = 3  # a zip entry's `create_system`, which would otherwise follow the publisher's OS
 
 
-def side_files(manifest: Manifest, data: bytes, url: str | None, secret_key: bytes | None) -> dict[str, bytes | None]:
-    """By name in the version's folder. None for one that must not be there."""
-    signed = None
+def installers() -> dict[str, bytes]:
+    """By name. Each is listed in the manifest, signed, copied to the product's folder and verified."""
+    return {INSTALLER: installer_zipapp()}
+
+
+def installers_of(manifest: Manifest) -> list[str]:
+    """With those of a later gpuship."""
+    return [name for name in manifest.extras if name.startswith("install.")]
+
+
+def version_files(manifest: Manifest, url: str | None, secret_key: bytes | None) -> dict[str, bytes]:
+    """By name, all that a version's folder holds but its archives and evidence."""
+    files = installers()
+    public_key = None if secret_key is None else signature.public_key_of(secret_key)
+    manifest = replace(manifest, public_key=public_key, extras=_digests(files))
+    files[PAGE] = download_page(manifest, url, signed=public_key is not None).encode()
+    manifest = replace(manifest, extras=_digests(files))
+    files[CHECKSUMS] = checksums(manifest)
+    files[MANIFEST] = manifest_bytes(manifest)
     if secret_key is not None:
-        signed = signature.sign(data, secret_key, f"{manifest.name} {manifest.version}")
-    return {
-        CHECKSUMS: checksums(manifest),
-        PAGE: download_page(manifest, url, signed=signed is not None).encode(),
-        SIGNATURE: signed,
-    }
+        for name, comment in signed_files(manifest).items():
+            files[signature_of(name)] = signature.sign(files[name], secret_key, comment)
+    return files
+
+
+def signed_files(manifest: Manifest) -> dict[str, str]:
+    """Each with the trusted comment of its signature, which tells it from any other that the same key signed.
+
+    An installer's has no version, so that the product's own copy and its signature change only when the installer does.
+    """
+    comments = {name: f"{manifest.name} {name}" for name in installers_of(manifest)}
+    comments[CHECKSUMS] = f"{manifest.name} {manifest.version} {CHECKSUMS}"
+    comments[MANIFEST] = f"{manifest.name} {manifest.version}"
+    return comments
+
+
+def signature_of(name: str) -> str:
+    return name + _SIGNATURE
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def checksums(manifest: Manifest) -> bytes:
@@ -48,6 +83,10 @@ def installer_zipapp() -> bytes:
             info.create_system = _MADE_ON_UNIX
             archive.writestr(info, text, zipfile.ZIP_DEFLATED)
     return output.getvalue()
+
+
+def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: digest_of(content) for name, content in files.items()}
 
 
 def _installer_files() -> Iterator[Path]:

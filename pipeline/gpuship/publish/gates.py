@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gpuship.compat.vendors import is_known_toolkit, vendor_of
 from gpuship.errors import ReleaseError
+from gpuship.publish.evidence import how_to_withdraw
 from gpuship.records.manifest import Manifest, ReleasedTarget
 from gpuship.records.settings import Requirement
 from gpuship.records.smoke import Evidence, EvidenceKind, best_evidence, strength
@@ -13,15 +14,22 @@ def check_requirements(manifest: Manifest, channel: str | None, required: Sequen
     unmet = [f"\n  {target.id}: {line}" for target in manifest.targets for line in _unmet(target, required)]
     if unmet:
         asks = f"the channel {channel}, which requires {', '.join(required)}" if required else "release"
-        raise ReleaseError(
-            f"{manifest.name} {manifest.version} is not fit for {asks}:{''.join(unmet)}",
-            "Add any missing test. Run `gpuship smoke` on such a machine, bring its evidence here, and publish again.",
-        )
+        message = f"{manifest.name} {manifest.version} is not fit for {asks}:{''.join(unmet)}"
+        raise ReleaseError(message, _remedy(manifest))
+
+
+def _remedy(manifest: Manifest) -> str:
+    if any(each.failed for target in manifest.targets for each in target.evidence):
+        return f"Mend it, and release a new version. {how_to_withdraw(manifest.version)}"
+    return (
+        "Run `gpuship smoke` on such a machine, bring its evidence here, and publish again. "
+        "A new or changed test counts only for a version that is not published yet."
+    )
 
 
 def _unmet(target: ReleasedTarget, required: Sequence[Requirement]) -> Iterator[str]:
     evidence = best_evidence(target.evidence)
-    yield from (f"{each.test!r} failed" for each in evidence if each.failed)
+    yield from (f"{each.test!r} failed ({each.machine or each.kind})" for each in evidence if each.failed)
     own_tests = [each for each in evidence if not each.automatic]
     machine = f"{target.os} on {target.arch}"
     if Requirement.RUN in required or Requirement.NATIVE in required:

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gpuship import events
+from gpuship.publish import installers
 from gpuship.records.manifest import Manifest
 from gpuship.records.text import human_size
 from gpuship.store.lease import holding
-from gpuship.store.product import MANIFEST, PENDING, REMOVED, Product, folders_with, versions_in
+from gpuship.store.product import MANIFEST, PENDING, REMOVED, Product, folders_with, names_under, versions_in
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ def collect(product: Product, keep: int, *, dry_run: bool) -> Collection:
         for version in plan.removed:
             lease.confirm()
             product.store.overwrite(product.key(REMOVED, version), b"")
+        if plan.files:
+            installers.follow(product, lease)
         for path in plan.files:
             lease.confirm()
             product.store.delete(product.key(path))
@@ -41,7 +44,7 @@ def _plan(product: Product, keep: int) -> Collection:
     files = product.files()
     manifests = _newest_first(product, versions_in(files))
     # An interrupted gc leaves versions that are marked as removed, and still have files.
-    marked = {path.removeprefix(f"{REMOVED}/") for path in files if path.startswith(f"{REMOVED}/")}
+    marked = set(names_under(REMOVED, files))
     unmarked = [version for version in manifests if version not in marked]
     wanted = {*unmarked[:keep], *_named_by_channels(product)}
     kept = [version for version in manifests if version in wanted]

@@ -4,10 +4,12 @@ from gpuship.compat.grid import Grid
 from gpuship.compat.systems import system_of
 from gpuship.compat.vendors import native_vendor_of, vendor_of
 from gpuship.records.manifest import Manifest, ReleasedTarget
+from gpuship.records.signature import key_id
 from gpuship.records.text import human_size
 
 
 def download_page(manifest: Manifest, url: str | None, *, signed: bool) -> str:
+    """`manifest.extras` says whether the version has an installer of its own."""
     import jinja2
 
     pages = jinja2.Environment(
@@ -17,7 +19,7 @@ def download_page(manifest: Manifest, url: str | None, *, signed: bool) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"size": human_size, "machine": _machine_for, "grid": _grid_of}
+    pages.filters |= {"size": human_size, "machine": _machine_for, "grid": _grid_of, "key_id": key_id}
     address = None
     if url:
         address = f"{url.rstrip('/')}/{manifest.name}"

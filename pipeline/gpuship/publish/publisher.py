@@ -1,30 +1,29 @@
 """Publishes a version: packs first, then the manifest that makes it exist, then the channel."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from gpuship import events
-from gpuship.errors import StoreError
+from gpuship.errors import InputError, StoreError
 from gpuship.host.files import sha256_file
 from gpuship.host.secrets import read_secret
-from gpuship.publish import extras
+from gpuship.publish import evidence, extras, installers, mending
 from gpuship.publish.channels import Move, Stayed
+from gpuship.publish.evidence import LaterEvidence
 from gpuship.publish.gates import check_requirements
-from gpuship.records import codec
-from gpuship.records.manifest import Manifest, manifest_bytes
+from gpuship.publish.writing import remove, write
+from gpuship.records.manifest import Manifest, parse_manifest
 from gpuship.records.settings import PublishSettings, Workspace
-from gpuship.records.target import Pack, pack_digests
+from gpuship.records.target import Pack
 from gpuship.store import open_store
-from gpuship.store.base import Upload, tag_of
+from gpuship.store.base import Upload
 from gpuship.store.lease import Lease, holding
-from gpuship.store.product import MANIFEST, PENDING, LaterEvidence, Product, with_evidence
+from gpuship.store.product import MANIFEST, PENDING, Product
 
 _PARALLEL_PACKS = 4
-_REPLACE_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,8 @@ def publish(manifest: Manifest, settings: PublishSettings, workspace: Workspace,
             why = "the store lacks it" if work.is_new else "it adds to the store"
             with events.step(events.Stage.PUBLISH, manifest.version, why):
                 work = publisher.carry_out(work, lease)
+    if not work.is_new:
+        evidence.warn_of_what_does_not_count(product, manifest)
     channel = settings.channel if work.moves_channel else None
     address = _address(product, manifest.version, settings.url)
     return Published(address, channel, work.is_new, work.packs, dry_run, work.stayed)
@@ -70,10 +71,11 @@ class _Work:
     stayed: Stayed | None
     packs: tuple[Pack, ...]
     evidence: tuple[LaterEvidence, ...] = ()
+    mends: bool = False  # a small file is lost or altered
 
     @property
     def is_needed(self) -> bool:
-        return self.is_new or self.settles_channel or bool(self.packs or self.evidence)
+        return self.is_new or self.settles_channel or self.mends or bool(self.packs or self.evidence)
 
     @property
     def moves_channel(self) -> bool:
@@ -103,10 +105,11 @@ class _Publisher:
         if work.is_new:
             self._create_version(work.packs, lease)
         else:
-            self._upload(work.packs, lease)
+            self._upload(self._checked_files(work.packs), lease)
+            mending.mend(self.product, self.manifest, self.settings.url, self._secret_key(), lease)
         for batch in work.evidence:
-            name = f"{batch.target}-{codec.digest(batch)[:16]}.json"
-            self.product.store.put(self._key("evidence", name), codec.dumps(batch), None)
+            evidence.add(self.product, self.manifest.version, batch)
+        installers.follow(self.product, lease)
         if work.moves_channel:
             lease.confirm()
             work = replace(work, stayed=self._move.carry_out())
@@ -122,6 +125,8 @@ class _Publisher:
         return self.product.key(self.manifest.version, *steps)
 
     def _work_for_new_version(self) -> _Work:
+        if self.manifest.version.lower() in installers.names_in_use():
+            raise InputError(f"{self.manifest.version!r} is a name that the store uses.", "Choose another version.")
         stayed = self._move.foresee()
         self._check_fit(self.manifest, None if stayed else self.settings.channel)
         # An archive is not stored under its digest, so one that an interrupted publish left may be another build's.
@@ -132,16 +137,17 @@ class _Publisher:
         self._refuse_other_identity(existing)
         was_interrupted = self.product.store.stat(self._key(PENDING)) is not None
         lost = tuple(pack for pack in self.manifest.files if pack in existing.files and self._lacks(pack))
-        stored = self.product.with_later_evidence(existing)
+        stored = evidence.with_later_evidence(self.product, existing)
         work = _Work(
             is_new=False,
             settles_channel=was_interrupted or self._move.is_asked_again(),
             stayed=self._move.foresee(),
             packs=lost,
-            evidence=self._new_evidence(stored),
+            evidence=evidence.news(self.manifest.targets, stored),
+            mends=mending.is_needed(self.product, existing.version),
         )
         if work.moves_channel:
-            self._check_fit(with_evidence(stored, work.evidence), self.settings.channel)
+            self._check_fit(evidence.with_evidence(stored, work.evidence), self.settings.channel)
         return work
 
     def _check_fit(self, manifest: Manifest, channel: str | None) -> None:
@@ -151,18 +157,19 @@ class _Publisher:
     def _create_version(self, packs: Sequence[Pack], lease: Lease) -> None:
         version = self.manifest.version
         manifest = replace(self.manifest, created=datetime.now(UTC).isoformat(timespec="microseconds"))
-        data = manifest_bytes(manifest)
-        # Before any upload, so that a bad key changes nothing.
-        side_files = extras.side_files(manifest, data, self.settings.url, self._secret_key())
+        # Before any write, so that a bad key or pack changes nothing.
+        files = extras.version_files(manifest, self.settings.url, self._secret_key())
+        data = files.pop(MANIFEST)
+        signable = extras.signed_files(parse_manifest(data, f"The manifest of {version}"))
+        pack_files = self._checked_files(packs)
 
-        self._upload(packs, lease)
-        self._replace(extras.INSTALLER, extras.installer_zipapp(), lease)
-        for name, content in side_files.items():
-            if content is None:
-                self._remove(f"{version}/{name}", lease)
-            else:
-                self._replace(f"{version}/{name}", content, lease)
-        self._replace(f"{version}/{PENDING}", b"", lease)
+        write(self.product, f"{version}/{PENDING}", b"", lease)
+        self._upload(pack_files, lease)
+        for name, content in files.items():
+            write(self.product, f"{version}/{name}", content, lease)
+        for name in map(extras.signature_of, signable):
+            if name not in files:  # an interrupted publish may have had a key
+                remove(self.product, f"{version}/{name}", lease)
 
         lease.confirm()
         if not self.product.store.swap(self._key(MANIFEST), data, None):
@@ -173,32 +180,14 @@ class _Publisher:
             return None
         return read_secret(self.settings.key, self.workspace.root, "sign.manifest")
 
-    def _replace(self, path: str, content: bytes | Upload, lease: Lease) -> None:
-        """Reads the tag before confirming the lease, so one who has lost it cannot replace the winner's file."""
-        store = self.product.store
-        key = self.product.key(path)
-        for _ in range(_REPLACE_ATTEMPTS):
-            tag = tag_of(store.stat(key))
-            lease.confirm()
-            if store.put(key, content, tag):
-                return
-            # A write whose reply was lost is refused when it is retried.
-            if store.sha256(key) == _digest(content):
-                return
-        raise StoreError(f"Someone else keeps changing {self.product.address(path)}.", "Run this again.")
-
-    def _remove(self, path: str, lease: Lease) -> None:
-        key = self.product.key(path)
-        if self.product.store.stat(key):
-            lease.confirm()
-            self.product.store.delete(key)
-
-    def _upload(self, packs: Sequence[Pack], lease: Lease) -> None:
-        files = self._checked_files(packs)
-        with events.progress("Uploading", sum(pack.size for pack in packs)) as advance:
+    def _upload(self, files: Mapping[Pack, Path], lease: Lease) -> None:
+        with events.progress("Uploading", sum(pack.size for pack in files)) as advance:
             pool = ThreadPoolExecutor(_PARALLEL_PACKS)
             try:
-                uploads = [pool.submit(self._replace, pack.path, Upload(files[pack], advance), lease) for pack in packs]
+                uploads = [
+                    pool.submit(write, self.product, pack.path, Upload(file, advance), lease)
+                    for pack, file in files.items()
+                ]
                 for upload in uploads:
                     upload.result()
             finally:
@@ -225,30 +214,10 @@ class _Publisher:
                 "A version never changes. Commit your work, or give a new one with --version.",
             )
 
-    def _new_evidence(self, stored: Manifest) -> tuple[LaterEvidence, ...]:
-        known = {target.id: target.evidence for target in stored.targets}
-        batches = []
-        for target in self.manifest.targets:
-            ran = [evidence for evidence in target.evidence if evidence.was_run]
-            new = tuple(evidence for evidence in ran if evidence not in known[target.id])
-            if new:
-                batches.append(LaterEvidence(target.id, new))
-        return tuple(batches)
-
 
 def _is_archive(pack: Pack) -> bool:
     return not pack.path.startswith("packs/")
 
 
-def _digest(content: bytes | Upload) -> str:
-    if isinstance(content, bytes):
-        return hashlib.sha256(content).hexdigest()
-    return sha256_file(content.path)
-
-
 def _identity(manifest: Manifest) -> dict[str, object]:
-    """By target, all that may not differ between two publishes of one version."""
-    return {
-        target.id: (target.os, target.arch, target.toolkit, target.supports, pack_digests(target.packs))
-        for target in manifest.targets
-    }
+    return {target.id: target.identity for target in manifest.targets}

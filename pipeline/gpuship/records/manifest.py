@@ -1,20 +1,19 @@
 """The manifest of a published version. Stores keep these for ever: add keys, never change them."""
 
-import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gpuship.errors import InputError, NewerFormatError, StoreError
 from gpuship.records import codec
 from gpuship.records.audit import GpuCode, Waiver
+from gpuship.records.documents import BYTE_ORDER_MARKS, json_object, sealed
+from gpuship.records.manifest_checks import check_manifest
 from gpuship.records.smoke import Evidence
-from gpuship.records.target import Compiler, Pack, Target
+from gpuship.records.target import Compiler, Pack, Target, pack_digests
 from gpuship.records.text import check_version
 
 FORMAT = 1
-_SHA256 = re.compile(r"[0-9a-f]{64}")
-_SAFE_PATH = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)+", re.ASCII)
+_WHOSE_FAULT = "Check the address and that this network lets you reach it, or tell its publisher."
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,11 @@ class ReleasedTarget(Target):
     toolchains: Mapping[str, str] = field(default_factory=dict)  # tool: version
     archive: Pack | None = None  # the whole target as one file, where the config asks for it
 
+    @property
+    def identity(self) -> object:
+        """All that may not differ between two publishes of one version."""
+        return self.os, self.arch, self.toolkit, self.supports, pack_digests(self.packs)
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -38,6 +42,8 @@ class Manifest:
     commit: str | None = None
     created: str = ""  # ISO 8601, in UTC; it orders the versions
     dirty: bool = False  # the tree had changes that `commit` lacks
+    extras: Mapping[str, str] = field(default_factory=dict)  # digests of the page and the installers beside it, by name
+    public_key: str | None = None  # of the key that signed it. It shows damage, and proves nothing about who signed.
 
     @property
     def files(self) -> tuple[Pack, ...]:
@@ -62,35 +68,41 @@ def manifest_bytes(manifest: Manifest) -> bytes:
     document = codec.to_json(manifest)
     if not manifest.dirty:
         del document["dirty"]
-    return codec.dumps(document)
+    return sealed(document)
+
+
+def channel_bytes(channel: Channel) -> bytes:
+    return sealed(codec.to_json(channel))
 
 
 def parse_manifest(data: bytes, where: str) -> Manifest:
     try:
-        document = json.loads(data)
+        document = json_object(data)
+        if data.startswith(BYTE_ORDER_MARKS):
+            raise ValueError("it starts with a byte-order mark, so an editor has changed it")
         _refuse_newer_format(document, where)
         manifest = codec.from_json(Manifest, document)
-        for pack in manifest.files:
-            if not _SHA256.fullmatch(pack.sha256) or not _SAFE_PATH.fullmatch(pack.path):
-                raise ValueError(f"the pack {pack.path!r} has an unsafe path or digest")
-    except (ValueError, RecursionError) as error:
-        raise StoreError(f"{where} is not a manifest: {error}.", "Check the address, or tell its publisher.") from error
+        check_manifest(manifest)
+    except ValueError as error:
+        raise StoreError(f"{where} is not a manifest: {error}.", _WHOSE_FAULT) from error
     return manifest
 
 
 def parse_channel(data: bytes, where: str) -> Channel:
     try:
-        channel = codec.loads(Channel, data)
+        channel = codec.from_json(Channel, json_object(data))
         check_version(channel.version)
-    except (ValueError, RecursionError, InputError) as error:
-        raise StoreError(f"{where} is not a channel: {error}", "Check the address, or delete the file.") from error
+        if channel.previous is not None:
+            check_version(channel.previous)
+    except (ValueError, InputError) as error:
+        cause = error.message if isinstance(error, InputError) else f"{error}."
+        remedy = f"{_WHOSE_FAULT} In a store of your own, delete the file."
+        raise StoreError(f"{where} is not a channel: {cause}", remedy) from error
     return channel
 
 
-def _refuse_newer_format(document: object, where: str) -> None:
+def _refuse_newer_format(document: Mapping[str, object], where: str) -> None:
     """Before anything else is read, since a newer format may have changed any of it."""
-    if not isinstance(document, dict):
-        return
     found = document.get("format")
     if isinstance(found, int) and found > FORMAT:
         raise NewerFormatError(

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from gpuship.records.enums import StrEnum
 
+CODE_DIGITS = 12  # a `test_digest` starts with so many digits of the digest of gpuship's own code
+
 
 class GpuUse(StrEnum):
     ANY = "any"
@@ -102,6 +104,11 @@ class Evidence:
     cpu: str | None = None
     notes: tuple[str, ...] = ()  # where the run fell short of the promised machine; each follows "it ran"
     remedy: str = ""  # for a failure
+
+    @property
+    def definition(self) -> str:
+        """Stands for the test and its data, whichever gpuship ran it."""
+        return self.test_digest[CODE_DIGITS:]
 
     @property
     def is_main_run(self) -> bool:

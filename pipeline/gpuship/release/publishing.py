@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpuship import events
 from gpuship.errors import GpushipError, InputError, ReleaseError
 from gpuship.events import Stage
-from gpuship.host.secrets import read_secret
+from gpuship.host.secrets import is_pull_request, read_secret
 from gpuship.outputs.archive import ArchiveOutput
 from gpuship.outputs.base import Output
+from gpuship.publish.evidence import record_failures
 from gpuship.publish.publisher import archive_path, publish
 from gpuship.records.manifest import FORMAT, Manifest, ReleasedTarget
 from gpuship.records.plan import Plan
+from gpuship.records.signature import public_key_of
 from gpuship.records.target import Pack
 from gpuship.release.conclusion import Conclusion, all_held
 from gpuship.release.outcome import Outcome
 from gpuship.release.provenance import Provenance, read_provenance
 from gpuship.release.run import Run
+from gpuship.store import open_store
+from gpuship.store.product import Product
 
 
 def check_publishable(plan: Plan, *, partial: bool, dry_run: bool, loaded: Sequence[Path] = ()) -> Provenance:
@@ -26,7 +31,7 @@ def check_publishable(plan: Plan, *, partial: bool, dry_run: bool, loaded: Seque
             "Add --partial to do so, or use `gpuship smoke` to stop short of publishing.",
         )
     if plan.publish.key and not dry_run:
-        read_secret(plan.publish.key, plan.workspace.root, "sign.manifest")
+        public_key_of(read_secret(plan.publish.key, plan.workspace.root, "sign.manifest"))
     provenance = read_provenance(plan, loaded)
     provenance.refuse_dirty_tag()
     return provenance
@@ -36,6 +41,8 @@ def release(run: Run, provenance: Provenance, *, dry_run: bool) -> Conclusion:
     plan = run.plan
     outcomes = run.through((Stage.BUNDLE, Stage.AUDIT, Stage.SMOKE))
     if not all_held(outcomes):
+        if not dry_run and not is_pull_request():
+            _tell_the_store(plan, outcomes)
         return Conclusion(outcomes, error=ReleaseError("Nothing was published."))
     try:
         targets = _released_targets(plan, outcomes)
@@ -47,6 +54,18 @@ def release(run: Run, provenance: Provenance, *, dry_run: bool) -> Conclusion:
     except GpushipError as error:
         return Conclusion(outcomes, error=error)
     return Conclusion(outcomes, published, uncommitted=provenance.uncommitted)
+
+
+def _tell_the_store(plan: Plan, outcomes: Sequence[Outcome]) -> None:
+    """Of failed tests, in case the version is published already. The failures stay the run's result."""
+    failed = [outcome.released(None) for outcome in outcomes if outcome.failed_a_test]
+    if not failed:
+        return
+    try:
+        store = open_store(plan.publish.to, unsafe_writes=plan.publish.unsafe_writes)
+        record_failures(Product(store, plan.name), plan.version, failed)
+    except (GpushipError, OSError) as error:
+        events.warn(f"If {plan.version} is published, the store does not know of this failure. {error}")
 
 
 def _released_targets(plan: Plan, outcomes: Sequence[Outcome]) -> tuple[ReleasedTarget, ...]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from gpuship.host.files import machine_id, own_folder, read_record, remove, write_atomically
 from gpuship.records import codec
 from gpuship.records.settings import Workspace
-from gpuship.records.smoke import Evidence, EvidenceKind
+from gpuship.records.smoke import CODE_DIGITS, Evidence, EvidenceKind
 from gpuship.version import CODE_INPUT, code_digest
 
 
@@ -28,7 +28,7 @@ class Ledger:
         self._folder = workspace.dist / "evidence" / target
         self._place = [_this_machine(), workspace.root]
         self._packs = tuple(packs)
-        self._code = code_digest()[:12]
+        self._code = code_digest()[:CODE_DIGITS]
         self._test_digests = test_digests
         self._loading_digest = loading_digest
         self._all: dict[Path, Evidence] = {}

@@ -1,25 +1,17 @@
 """One product's folder in a store, and the names of the things in it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from gpuship.compat.tables import nearest
-from gpuship.errors import InputError, StoreError
-from gpuship.records import codec
-from gpuship.records.manifest import Channel, Manifest, ReleasedTarget, parse_channel, parse_manifest
-from gpuship.records.smoke import Evidence
-from gpuship.records.target import pack_digests
+from gpuship.errors import InputError
+from gpuship.records.manifest import Channel, Manifest, channel_bytes, parse_channel, parse_manifest
 from gpuship.store.base import Store, tag_of
 
 MANIFEST = "manifest.json"
-PENDING = ".pending"  # in a version's folder from before its manifest until the channel has moved
+PENDING = ".pending"  # in a version's folder from before its first file until the channel has moved
 REMOVED = ".removed"  # a folder with an empty file for each version that gc took
-
-
-@dataclass(frozen=True)
-class LaterEvidence:
-    target: str
-    evidence: tuple[Evidence, ...]
+KNOWN_CHANNELS = ".channels"  # a folder with an empty file for each channel, so that a lost one is missed
 
 
 @dataclass(frozen=True)
@@ -82,18 +74,14 @@ class Product:
                 if before.version == version or (stays and stays(before.version)):
                     return before
                 moved = Channel(version, previous=before.version)
-            if self.store.swap(self.key(path), codec.dumps(moved), tag_of(found)):
+            if self.store.swap(self.key(path), channel_bytes(moved), tag_of(found)):
+                self.mark(KNOWN_CHANNELS, name)
                 return moved
 
-    def with_later_evidence(self, manifest: Manifest) -> Manifest:
-        return with_evidence(manifest, list(self._later_evidence(manifest.version)))
-
-    def _later_evidence(self, version: str) -> Iterator[LaterEvidence]:
-        for path in sorted(self.files(version, "evidence")):
-            try:
-                yield codec.loads(LaterEvidence, self.content(path))
-            except ValueError as error:
-                raise StoreError(f"{self.address(path)} is not evidence: {error}.", "Delete it.") from error
+    def mark(self, *steps: str) -> None:
+        """Makes an empty file, unless it is there."""
+        if self.store.stat(self.key(*steps)) is None:
+            self.store.put(self.key(*steps), b"", None)
 
 
 def channel_path(name: str) -> str:
@@ -114,15 +102,5 @@ def folders_with(file: str, paths: Iterable[str]) -> list[str]:
     return sorted(folders)
 
 
-def with_evidence(manifest: Manifest, later: Sequence[LaterEvidence]) -> Manifest:
-    return replace(manifest, targets=tuple(_extended(target, later) for target in manifest.targets))
-
-
-def _extended(target: ReleasedTarget, later: Sequence[LaterEvidence]) -> ReleasedTarget:
-    """Evidence of other packs is void."""
-    digests = pack_digests(target.packs)
-    evidence = list(target.evidence)
-    for batch in later:
-        if batch.target == target.id:
-            evidence += [each for each in batch.evidence if each.packs == digests]
-    return replace(target, evidence=tuple(evidence))
+def names_under(folder: str, paths: Iterable[str]) -> list[str]:
+    return sorted(path.removeprefix(f"{folder}/") for path in paths if path.startswith(f"{folder}/"))
