@@ -49,6 +49,8 @@ def test_a_program_that_hangs_or_cannot_start_counts_as_failing(install, tmp_pat
     install(WORKS)
     (tmp_path / "nvidia-smi").write_text("no program")
     assert "Exec format error" in install(None).reason
+    (tmp_path / "nvidia-smi").chmod(0o644)
+    assert "Permission denied" in install(None).reason
     monkeypatch.setattr("gpuship.host.nvidia._PATIENCE_SECONDS", 0.1)
     assert "no answer in 0.1 s). So the build stays cuda-12.8" in install("exec sleep 60").reason
 
@@ -83,4 +85,4 @@ def test_a_first_install_falls_back_aloud_until_the_driver_is_mended(install):
 
 def test_a_product_with_no_gpu_build_gives_no_advice_on_drivers(install):
     installed = install(MISMATCH, toolkit=None)
-    assert not installed.fell_back and "nvidia-smi" not in installed.reason
+    assert not installed.fell_back and installed.reason == "app has no GPU build for this machine: the CPU build."

@@ -2,14 +2,18 @@
 
 import json
 import os
+import shutil
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 import gpuship
-from gpuship.installer import moves
+from gpuship.installer import activity, moves
 from kit import updates
 from kit.project import gpuship as command_line
 from kit.servers import Files, serving_folder
@@ -128,7 +132,7 @@ def test_where_a_version_ships_a_name_of_the_users_both_are_kept(shop, tmp_path)
     (shop.folder / "lib").symlink_to(tmp_path / "elsewhere")
     shop.publish("2", {"settings": b"default", "config": b"shipped", "lib/a": b"2"})
     said = command_line(*shop.arguments("2")).stderr
-    assert "ships config, so yours is now config.yours-2" in said and "is now settings.yours" in said
+    assert "ships config, so yours becomes config.yours-2" in said and "becomes settings.yours" in said
     assert shop.files == {
         "settings": b"default",
         "settings.yours": b"edited",
@@ -169,6 +173,52 @@ def test_what_a_program_writes_during_the_moves_is_kept(shop, monkeypatch):
     expected = {"a": b"2", "b": b"2", "b.yours": b"new", "state": b"new", "new/file": b"new"}
     assert tree(shop.folder) == expected | {"new": None, "new/empty": None}
     assert list(shop.folder.parent.iterdir()) == [shop.folder]
+
+
+@pytest.mark.parametrize("stays_open", [True, False])
+def test_a_folder_that_is_in_use_is_never_swapped(shop, monkeypatch, stays_open):
+    """A database makes and removes its journal, and would lose commits between two folders."""
+    database = shop.install("1", {"a": b"1"}) / "user.db"
+    database.touch()
+    make = moves.Moves.make
+
+    def commit(seconds):
+        with closing(sqlite3.connect(database)) as connection:
+            connection.execute("create table notes (text)")
+
+    def make_in_place(self):
+        assert list(shop.folder.parent.iterdir()) == [shop.folder]
+        make(self)
+
+    monkeypatch.setattr(moves.Moves, "make", make_in_place)
+    if stays_open:
+        with database.open():
+            shop.install("2", {"a": b"2"})
+    else:
+        monkeypatch.setattr(activity, "time", SimpleNamespace(sleep=commit))
+        shop.install("2", {"a": b"2"})
+    assert shop.files["a"] == b"2"
+
+
+def test_what_an_update_makes_is_as_open_as_the_folder_and_its_owners(shop):
+    shop.install("1", {"a": b"1"}).path.chmod(0o775)
+    if os.geteuid() == 0:
+        os.chown(shop.folder, 1234, 1234)
+    shop.publish("2", {"a": b"2", "new/b": b"2"})
+    run(sys.executable, "-m", "gpuship", *shop.arguments("2"), umask=0o077)
+    statuses = [(shop.folder / name).stat() for name in ("new", "new/b", ".gpuship.json")]
+    assert [each.st_mode & 0o777 for each in statuses] == [0o775, 0o644, 0o644]
+    assert {each.st_uid for each in statuses} == {shop.folder.stat().st_uid}
+
+
+def test_a_stand_in_whose_folder_was_removed_is_named(shop):
+    shop.install("1", {"a": b"1"})
+    for name in ("app/.gpuship-0123456789ab", ".gpuship-0123456789ab-stand-in/.gpuship-0123456789ab"):
+        (shop.folder.parent / name).mkdir(parents=True)
+    other = [*shop.arguments("1"), "--into", shop.folder.with_name("other")]
+    assert "stand-in" not in command_line(*other).stderr
+    shutil.rmtree(shop.folder)
+    assert "0123456789ab-stand-in is a folder as it was" in command_line(*shop.arguments("1")).stderr
 
 
 def test_up_to_date_goes_by_digests(shop):
@@ -217,6 +267,8 @@ def test_a_mounted_volume_stays_as_it_is(shop, tmp_path, room):
     assert tree(volume) == {"weights": b"mine"}
     shipped = ("bin/app", "my models.shipped/README", "settings.shipped", "data.shipped")
     assert shop.files == dict.fromkeys(shipped, b"2") | {"settings": b""}
+    assert shop.install("2").changed and shop.files["my models/README"] == b"2"  # with nothing mounted
+    assert not list(shop.folder.glob("*.shipped"))
 
 
 def test_a_volume_with_the_products_own_files_gives_no_mix_of_versions(shop, room):

@@ -23,6 +23,7 @@ import gpuship.installer.install
 from gpuship.archives.unpack import unpack_together
 from gpuship.errors import ArchiveError
 from gpuship.host.native import native
+from gpuship.installer import activity
 
 STEPS = ["a", "b", "lib", "a.yours", "ü 模型", "-x\n", "n" * 250, ".gpuship.json"]
 WEIGHTS = [9, 9, 9, 2, 2, 1, 1, 0.2]
@@ -188,6 +189,7 @@ class Trial:
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
     def install_in_the_child(self, version, cut, at):
+        activity.WATCH_SECONDS = 0
         if not self.can_swap:
             native.CAN_EXCHANGE_FOLDERS = False
         countdown = iter(range(at, -1, -1))

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -28,6 +28,7 @@ _CPU_FLAGS = {
     "x86-64-v3": {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe", "xsave"},
     "x86-64-v4": {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
 }
+_FIELDS_BEFORE_A_MAPPED_FILE = 5
 _NVIDIA_ON_PCI = "0x10de"
 _DISPLAY_CLASS = "0x03"
 _GPUS_BY_PCI_VENDOR = {"0x1002": "AMD GPU", "0x8086": "Intel GPU", _NVIDIA_ON_PCI: "NVIDIA GPU"}
@@ -119,7 +120,18 @@ def is_link(status: os.stat_result) -> bool:
 
 
 def copy_owner(status: os.stat_result, path: Path) -> None:
-    os.chown(path, status.st_uid, status.st_gid)
+    os.lchown(path, status.st_uid, status.st_gid)
+
+
+def files_in_use() -> Iterator[str]:
+    """Those that a process has open or runs, as far as this user may see."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            for line in (process / "maps").read_bytes().splitlines():
+                yield os.fsdecode(line.split(maxsplit=_FIELDS_BEFORE_A_MAPPED_FILE)[-1])
+            for descriptor in (process / "fd").iterdir():
+                with suppress(OSError):
+                    yield str(descriptor.readlink())
 
 
 def exchange_folders(first: Path, second: Path) -> bool:

@@ -1,6 +1,7 @@
 """Finds NVIDIA's GPUs, by asking nvidia-smi."""
 
 import csv
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -52,7 +53,7 @@ def _doubt_without_program() -> Doubt | None:
 
 def _nvidia_smi() -> str | None:
     for candidate in native.NVIDIA_SMI_PATHS:
-        if program := shutil.which(candidate):
+        if program := shutil.which(candidate) or shutil.which(candidate, os.F_OK):
             return program
     return None
 

@@ -3,7 +3,7 @@
 import os
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -107,6 +107,11 @@ def is_link(status: os.stat_result) -> bool:
 
 def copy_owner(status: os.stat_result, path: Path) -> None:
     """A file's status names no owner here."""
+
+
+def files_in_use() -> Iterator[str]:
+    """Not asked, since it matters only where folders can be swapped."""
+    return iter(())
 
 
 def exchange_folders(first: Path, second: Path) -> bool:

@@ -1,6 +1,7 @@
 """Chooses for a machine whose GPU cannot be asked, which is not a machine without one."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from gpuship.compat.machines import system_mismatch
 from gpuship.compat.vendors import NO_TOOLKIT, is_known_toolkit, vendor_of
@@ -24,7 +25,8 @@ def choose_in_doubt(
     remedy = f"{doubt.remedy} Then run this again."
     fitting = [each for each in manifest.targets if is_known_toolkit(each.toolkit) and _starts(each, machine)]
     if not any(vendor_of(target.toolkit) for target in fitting) and not _uses_a_gpu(before):
-        return choose(manifest, machine, has_library, require_gpu=require_gpu)
+        choice = choose(manifest, machine, has_library, require_gpu=require_gpu)
+        return replace(choice, reason=f"{manifest.name} has no GPU build for this machine: the CPU build.")
 
     or_say_it = f"{remedy} Or describe the machine, as in --machine gpu=none."
     if before and _uses_a_gpu(before):

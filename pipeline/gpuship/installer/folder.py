@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from gpuship import events
 from gpuship.archives.unpack import unpack_together
 from gpuship.errors import GpushipError, InputError, InstallError
 from gpuship.installer.lock import folder_lock
@@ -14,7 +15,7 @@ from gpuship.installer.origin import Origin
 from gpuship.installer.places import is_folder, is_reserved, shown
 from gpuship.installer.receipt import Installation, Receipt, contents_in, installation_in, read_receipt, rewrite_receipt
 from gpuship.installer.staging import stage
-from gpuship.installer.stand_in import remove_stand_in, standing_in
+from gpuship.installer.stand_in import orphans_beside, remove_stand_in, standing_in
 from gpuship.installer.volumes import Volumes
 from gpuship.installer.work import Work, left_work, new_work
 from gpuship.records.target import Pack
@@ -35,13 +36,19 @@ class Folder:
         return self._installation.receipt if self._installation else None
 
     def is_whole(self) -> bool:
-        return self._installation is not None and self._installation.is_whole(self.path)
+        if self._installation is None:
+            return False
+        volumes = Volumes(self.path)
+        are_still_mounted = all(map(volumes.touch, self._installation.receipt.volumes))
+        return are_still_mounted and self._installation.is_whole(self.path)
 
     def relabel(self, receipt: Receipt) -> None:
         """For a version or a choice that has the packs that are installed."""
         before = self.receipt
         assert before
-        receipt = replace(receipt, files=before.files, contents=before.contents, folders=before.folders)
+        receipt = replace(
+            receipt, files=before.files, contents=before.contents, folders=before.folders, volumes=before.volumes
+        )
         is_other_version = receipt.version != before.version
         if is_other_version:
             self._need_to_write()
@@ -55,7 +62,7 @@ class Folder:
         try:
             files = [origin.fetch(pack, work.downloads) for pack in packs]
             self._learn_contents(origin, work)
-            stage(work, files, receipt, self._installation, self.notes.append)
+            stage(work, files, receipt, self._installation, self._say)
             self._move_in(work, is_fresh=True)
         finally:
             work.remove()
@@ -67,13 +74,16 @@ class Folder:
             if work.is_unfinished:
                 self._move_in(work, is_fresh=False)
             work.remove()
+        if not self.receipt:
+            for orphan in orphans_beside(self.path):
+                events.warn(f"{orphan} is a folder as it was when its install was killed. Remove it if you like.")
 
     def refuse_if_foreign(self) -> None:
         if self.receipt:
             return
         volumes = Volumes(self.path)
         for name in sorted(path.name for path in self.path.iterdir()):
-            if not (is_reserved(name) or name in _ON_A_NEW_DISK or volumes.holding(name) or volumes.are_under(name)):
+            if not (is_reserved(name) or name in _ON_A_NEW_DISK or volumes.touch(name)):
                 message = f"{self.path} holds {shown(name)}, and gpuship did not make it."
                 raise InputError(message, "Choose a new or empty folder.")
 
@@ -95,10 +105,12 @@ class Folder:
         """Only a fresh update can be undone to its start, and so given up."""
         after = read_receipt(work.receipt)
         assert after
+        shipped: set[str] = set()
         if self._installation:
             self._installation.read_all(self.path)  # now, so that the moves are quick
-        with standing_in(work) as meanwhile:
-            moves = Moves(meanwhile, self._installation, after, self.notes.append)
+            shipped = self._installation.own_folders | self._installation.files
+        with standing_in(work, shipped) as meanwhile:
+            moves = Moves(meanwhile, self._installation, after, self._say)
             try:
                 moves.make()
             except BaseException:
@@ -109,6 +121,10 @@ class Folder:
                 raise
         self._installation = installation_in(self.path)
         self.changed = True
+
+    def _say(self, note: str) -> None:
+        self.notes.append(note)
+        events.warn(note)
 
     def _need_to_write(self) -> None:
         if error := self._why_read_only:

@@ -26,6 +26,11 @@ from gpuship.records.text import check_segment, check_version, refuse_secret
 
 _THIS_MACHINE = "this"
 _PATIENCE_SECONDS = 5
+_REMEDIES: dict[int | None, str] = {
+    errno.ENOSPC: "Free some disk space.",
+    errno.EACCES: "Check who owns the folder and those in it, and that no program holds its files.",
+    errno.ENAMETOOLONG: "Choose a shorter path. If the name is the product's, tell its publisher.",
+}
 
 
 @dataclass(frozen=True)
@@ -81,9 +86,7 @@ def install(
     except ArchiveError as error:
         raise InstallError(error.message, "Nothing was changed. Tell its publisher.") from error
     except OSError as error:
-        remedy = "Check the folder and its permissions."
-        if error.errno == errno.ENOSPC:
-            remedy = "Free some disk space."
+        remedy = _REMEDIES.get(error.errno, "Check the folder and its permissions.")
         raise InstallError(f"Could not install into {folder}: {error}.", f"Nothing was changed. {remedy}") from error
 
 
@@ -176,8 +179,6 @@ def _machine_in_digest(machine: Machine) -> dict[str, object]:
 
 
 def _result(folder: Folder, receipt: Receipt) -> Installed:
-    for note in folder.notes:
-        events.warn(note)
     return Installed(
         path=folder.path,
         name=receipt.name,

@@ -12,6 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from gpuship.archives.members import file_mode
+from gpuship.errors import InstallError
+from gpuship.installer.ownership import adopt
 from gpuship.installer.places import RECEIPT, entries, free_name, is_file, is_folder, is_inside, shown, status_of
 from gpuship.installer.receipt import Installation, Receipt
 from gpuship.installer.volumes import Volumes
@@ -73,6 +75,7 @@ class Moves:
         self._step_aside(name)
         self._undoing.append(partial(_remove_if_empty, path))
         path.mkdir()
+        adopt(self._folder.stat(), path)
 
     def _place_file(self, name: str, staged: Path) -> None:
         path = self._folder / name
@@ -99,14 +102,21 @@ class Moves:
         return self._has_new_content(name) and _is_executable(self._folder / name) == _is_executable(staged)
 
     def _step_aside(self, name: str) -> None:
+        """It says so first, since the run that finishes a killed one would not know."""
         if not status_of(self._folder / name):
             return
         kept = free_name(self._folder, name, "yours", taken=self._shipped)
-        self._rename(self._folder / name, self._folder / kept)
         if self._before and name in self._before.files:
-            self._say(f"{shown(name)} was changed since it was installed. The changed one is now {shown(kept)}.")
+            self._say(f"{shown(name)} was changed since it was installed. The changed one becomes {shown(kept)}.")
         else:
-            self._say(f"Version {self._after.version} ships {shown(name)}, so yours is now {shown(kept)}.")
+            self._say(f"Version {self._after.version} ships {shown(name)}, so yours becomes {shown(kept)}.")
+        try:
+            self._rename(self._folder / name, self._folder / kept)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            message = f"This file system cannot rename the folder {shown(name)}, as in a container's image."
+            raise InstallError(message, "Nothing was changed. Move it away with `mv`, and run this again.") from error
 
     def _discard(self, name: str) -> None:
         self._rename(self._folder / name, self._work.path / uuid.uuid4().hex)

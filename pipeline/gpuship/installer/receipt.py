@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gpuship.archives.members import file_mode
 from gpuship.errors import InputError, NewerFormatError
 from gpuship.host.files import replacing, sha256_file
+from gpuship.installer.ownership import adopt
 from gpuship.installer.places import RECEIPT, entries, is_file, is_inside, parents_of, status_of
 from gpuship.records import codec
 
@@ -29,6 +31,7 @@ class Receipt:
     files: tuple[str, ...] = ()
     contents: Mapping[str, str] = field(default_factory=dict)  # of each file; the first installers wrote none
     folders: tuple[str, ...] | None = None  # those that the installer made
+    volumes: tuple[str, ...] = ()  # names that a volume took, so that the product's files are beside them
 
 
 def read_receipt(path: Path) -> Receipt | None:
@@ -46,13 +49,20 @@ def read_receipt(path: Path) -> Receipt | None:
     return receipt
 
 
+def write_receipt(path: Path, receipt: Receipt, folder: Path) -> None:
+    """Whoever may read the product may read it."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(codec.dumps(receipt))
+        temporary.chmod(file_mode(executable=False))
+        adopt(folder.stat(), temporary)
+
+
 def rewrite_receipt(folder: Path, receipt: Receipt) -> None:
     """For the same files. It keeps its time, by which an edit shows where it has no `contents`."""
     path = folder / RECEIPT
     written = path.stat().st_mtime_ns
-    with replacing(path) as temporary:
-        temporary.write_bytes(codec.dumps(receipt))
-        os.utime(temporary, ns=(written, written))
+    write_receipt(path, receipt, folder)
+    os.utime(path, ns=(written, written))
 
 
 def content_of(path: Path) -> str | None:

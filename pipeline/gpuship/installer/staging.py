@@ -3,15 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gpuship.archives.unpack import unpack_together
 from gpuship.errors import ArchiveError, InstallError
-from gpuship.host.files import write_atomically
+from gpuship.installer.ownership import adopt
 from gpuship.installer.places import entries, free_name, is_folder, is_inside, is_reserved, shown
-from gpuship.installer.receipt import Installation, Receipt, content_of, contents_in
+from gpuship.installer.receipt import Installation, Receipt, content_of, contents_in, write_receipt
 from gpuship.installer.volumes import Volumes
 from gpuship.installer.work import Work
-from gpuship.records import codec
+
+
+class _Avoided(NamedTuple):
+    names: tuple[str, ...]
+    there_already: dict[str, str]  # the contents of the product's files that a volume has
 
 
 def stage(
@@ -21,11 +26,14 @@ def stage(
     for path in work.staged.iterdir():
         if is_reserved(path.name):
             raise ArchiveError(f"A pack has {shown(path.name)}, which is the installer's own name.")
-    on_volumes = _avoid_volumes(work, before, say)
-    contents = on_volumes | contents_in(work.staged)
+    avoided = _avoid_volumes(work, before, say)
+    contents = avoided.there_already | contents_in(work.staged)
     folders = [name for name, path in entries(work.staged) if is_folder(path) and not _is_users(work, before, name)]
     receipt = replace(receipt, files=tuple(sorted(contents)), contents=contents, folders=tuple(sorted(folders)))
-    write_atomically(work.receipt, codec.dumps(receipt))
+    owner = work.folder.stat()
+    for _, path in entries(work.path):
+        adopt(owner, path)
+    write_receipt(work.receipt, replace(receipt, volumes=avoided.names), work.folder)
 
 
 def _is_users(work: Work, before: Installation | None, name: str) -> bool:
@@ -35,8 +43,8 @@ def _is_users(work: Work, before: Installation | None, name: str) -> bool:
     return is_inside(work.folder, name) and is_folder(work.folder / name)
 
 
-def _avoid_volumes(work: Work, before: Installation | None, say: Callable[[str], None]) -> dict[str, str]:
-    """What would go onto a volume is staged beside it. Gives the contents of the files that a volume has already."""
+def _avoid_volumes(work: Work, before: Installation | None, say: Callable[[str], None]) -> _Avoided:
+    """What would go onto a volume is staged beside it."""
     volumes = Volumes(work.folder)
     there_already = {}
     in_the_way = set()
@@ -62,7 +70,7 @@ def _avoid_volumes(work: Work, before: Installation | None, say: Callable[[str],
         (work.staged / name).rename(work.staged / beside)
         say(f"{shown(name)} holds a mounted volume, so what the product has under that name is in {shown(beside)}.")
     _drop_folders_on(volumes, work.staged)
-    return there_already
+    return _Avoided(tuple(sorted(in_the_way)), there_already)
 
 
 def _drop_folders_on(volumes: Volumes, staged: Path) -> None:

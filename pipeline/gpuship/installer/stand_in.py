@@ -2,24 +2,28 @@
 
 A mirror of hard links takes the folder's place while the folder itself is updated beside it. Then the two swap back.
 So the path always leads to a whole version, and the folder stays the one that shells and containers have open.
+
+A program that makes and removes files, as a database does, would lose data between the two. So a folder that is in use
+gets no stand-in.
 """
 
 import errno
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship.host.files import read_record, write_atomically
 from gpuship.host.native import native
+from gpuship.installer.activity import is_in_use
 from gpuship.installer.places import entries, free_name, is_folder, is_reserved, parents_of, status_of
-from gpuship.installer.work import Work
+from gpuship.installer.work import STAND_IN_SUFFIX, Work
 from gpuship.records import codec
 
-_LARGEST_COPY = 16 << 20
+_MOST_COPIED = 16 << 20
 _TRIES_TO_REMOVE = 3  # a program may make a file in it meanwhile
 
 
@@ -32,10 +36,13 @@ class _Mirrored:
 
 
 @contextmanager
-def standing_in(work: Work) -> Iterator[Work]:
-    """Yields the work as it is found meanwhile. Where no stand-in can be had, the folder stays where it is."""
+def standing_in(work: Work, shipped: Collection[str]) -> Iterator[Work]:
+    """Yields the work as it is found meanwhile. Where no stand-in can be had, the folder stays where it is.
+
+    `shipped` names the files and folders of the installed version.
+    """
     try:
-        if not (_make(work) and native.exchange_folders(work.folder, work.stand_in)):
+        if not (_make(work, shipped) and native.exchange_folders(work.folder, work.stand_in)):
             yield work
             return
         try:
@@ -57,21 +64,41 @@ def remove_stand_in(work: Work) -> None:
             return
 
 
-def _make(work: Work) -> bool:
-    mounts = native.mounts()
-    has_mounts = any(point.is_relative_to(work.folder) for point in mounts)
-    if has_mounts or not native.CAN_EXCHANGE_FOLDERS or os.path.ismount(work.folder):
-        return False
-    holder = next((parent for parent in work.folder.parents if parent in mounts), None)
+def orphans_beside(folder: Path) -> list[Path]:
+    """Those of installs that were killed, and whose folders were then removed."""
+    found = []
+    for path in folder.parent.glob(f".gpuship-*{STAND_IN_SUFFIX}"):
+        holders = {work.parent for work in folder.parent.glob(f"*/{path.name.removesuffix(STAND_IN_SUFFIX)}")}
+        if holders <= {path}:
+            found.append(path)
+    return found
+
+
+def _make(work: Work, shipped: Collection[str]) -> bool:
     try:
-        _mirror(work, links_may_copy=holder is not None and mounts[holder] == "overlay")
+        if not _is_possible(work.folder):
+            return False
+        names = (name for name, _ in entries(work.folder) if not is_reserved(name))
+        if is_in_use(work.folder, has_users_files=any(name not in shipped for name in names)):
+            return False
+        _mirror(work)
     except OSError:  # such as a parent that cannot be written, or another user's file
         return False
     return True
 
 
-def _mirror(work: Work, *, links_may_copy: bool) -> None:
-    """A container's file system copies a file of the image before it links to it."""
+def _is_possible(folder: Path) -> bool:
+    mounts = native.mounts()
+    has_mounts = any(point.is_relative_to(folder) for point in mounts)
+    if has_mounts or not native.CAN_EXCHANGE_FOLDERS or os.path.ismount(folder):
+        return False
+    holder = next((parent for parent in folder.parents if parent in mounts), None)
+    if holder and mounts[holder] == "overlay":  # a container's, which copies a file of the image to link to it
+        return sum(path.lstat().st_size for name, path in entries(folder) if not is_reserved(name)) <= _MOST_COPIED
+    return True
+
+
+def _mirror(work: Work) -> None:
     work.stand_in.mkdir(stat.S_IRWXU)
     files = {}
     folders = {}
@@ -80,8 +107,6 @@ def _mirror(work: Work, *, links_may_copy: bool) -> None:
         if stat.S_ISDIR(status.st_mode):
             (work.stand_in / name).mkdir()
             folders[name] = status.st_ino
-        elif links_may_copy and status.st_size > _LARGEST_COPY:
-            raise OSError(errno.EFBIG, "too large to copy", name)
         else:
             os.link(path, work.stand_in / name, follow_symlinks=False)
             files[name] = (work.stand_in / name).lstat().st_ino

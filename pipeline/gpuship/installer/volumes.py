@@ -21,6 +21,9 @@ class Volumes:
     def are_under(self, name: str) -> bool:
         return any(name in parents_of(volume) for volume in self.listed)
 
+    def touch(self, name: str) -> bool:
+        return self.holding(name) is not None or self.are_under(name)
+
     def _is_one(self, name: str) -> bool:
         """The list lacks a Btrfs subvolume, and a machine may have no list."""
         if name not in self._answers:

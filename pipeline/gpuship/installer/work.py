@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship.host.files import remove_tree
+from gpuship.installer.ownership import adopt
 from gpuship.installer.places import WORK_FOLDER, is_file, is_folder
+
+STAND_IN_SUFFIX = "-stand-in"
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Work:
 
     @property
     def stand_in(self) -> Path:
-        return self.folder.parent / f"{self.name}-stand-in"
+        return self.folder.parent / f"{self.name}{STAND_IN_SUFFIX}"
 
     @property
     def is_unfinished(self) -> bool:
@@ -60,8 +63,9 @@ class Work:
 
 def new_work(folder: Path) -> Work:
     work = Work(folder, f".gpuship-{uuid.uuid4().hex[:12]}")
-    work.path.mkdir()
-    work.downloads.mkdir()
+    for path in (work.path, work.downloads):
+        path.mkdir()
+        adopt(folder.stat(), path)
     return work
 
 
