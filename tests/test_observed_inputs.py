@@ -12,7 +12,7 @@ import uuid
 import pytest
 
 from gpuship.build.left_out import OURS_IN_BUILD, OURS_IN_DIST
-from kit.project import CMAKE, HEAD, Project, committed, git
+from kit.project import CMAKE, HEAD, MAIN, Project, committed, git
 from kit.servers import serving_folder, wait_until
 from kit.tools import ROOT, cc, run
 
@@ -205,3 +205,62 @@ def test_every_folder_that_gpuship_makes_is_known_as_its_own():
     code = "".join(path.read_text() for path in (ROOT / "pipeline").rglob("*.py"))
     assert set(re.findall(r'(?:workspace|self)\.build / "(.+?)"', code)) | {".lock.holder"} == set(OURS_IN_BUILD)
     assert set(re.findall(r'workspace\.dist / "(.+?)"', code)) | {"store"} == set(OURS_IN_DIST)
+
+
+def toolkit_project(folder, cmake, **files):
+    """It reports on the search for NVIDIA's libraries, and builds no kernel."""
+    config = "name: app\nmatrix: {os: [linux], toolkit: [cuda-12.8]}\nsupports: {cuda-12.8: {gpus: [T4]}}\n"
+    parts = "source: src\nparts: {app: {toolkit: cuda}}"
+    return Project(
+        folder, {"matrix.yaml": config + parts, "src/CMakeLists.txt": CMAKE + cmake, "src/main.c": MAIN} | files
+    )
+
+
+def log_of_failure(project):
+    """These projects end with an error, to save time."""
+    project("bundle", "--version", "1", status=1)
+    (log,) = (project / "build/logs").glob("app-*")
+    return log.read_text()
+
+
+def test_cmake_searches_for_few_of_the_libraries_that_a_toolkit_lacks(tmp_path):
+    report = """
+        find_package(CUDAToolkit REQUIRED)
+        get_directory_property(variables CACHE_VARIABLES)
+        foreach(variable ${variables})
+          message("${variable}=${${variable}}")
+        endforeach()
+        get_directory_property(targets IMPORTED_TARGETS)
+        message(FATAL_ERROR "${targets}")
+    """
+    log = log_of_failure(toolkit_project(tmp_path, report, **{"src/vendor/libnvjpeg.so": ""}))
+    searched_in_vain = re.findall(r"^CUDA_(\w+)_LIBRARY=.*NOTFOUND$", log, re.MULTILINE)
+    assert {"nvgraph", "nvjpeg"} <= set(searched_in_vain) and len(searched_in_vain) < 15
+    assert "CUDA::cudart" in log and "CUDA::cufft" not in log
+    assert log.count("$ cmake") == 1
+
+
+@pytest.mark.parametrize(
+    ("cmake", "ending"),
+    [
+        ("file(WRITE ${CMAKE_BINARY_DIR}/lib/lib${name}.so)", "STATUS"),
+        ("file(WRITE ${CMAKE_BINARY_DIR}/lib/lib${name}.so)", "FATAL_ERROR"),
+        ("list(APPEND CMAKE_FIND_ROOT_PATH ${CMAKE_SOURCE_DIR}/../outside)", "FATAL_ERROR"),
+        ("include(../outside/find.cmake)", "FATAL_ERROR"),
+    ],
+    ids=["downloaded", "downloaded and required", "in another root", "searched for by an outside script"],
+)
+def test_a_library_that_the_source_never_names_is_still_found(tmp_path, cmake, ending):
+    """Two searches stand for FindCUDAToolkit's many."""
+    lists = f"""
+string(CONCAT name cu fft)
+{cmake}
+find_library(CUDA_nvgraph_LIBRARY nvgraph)
+find_library(CUDA_${{name}}_LIBRARY ${{name}})
+message({ending} "${{CUDA_${{name}}_LIBRARY}}")
+install(FILES absent DESTINATION .)
+"""
+    finds = "find_library(CUDA_cufft_LIBRARY cufft HINTS ${CMAKE_CURRENT_LIST_DIR}/lib NO_CMAKE_FIND_ROOT_PATH)"
+    files = {"outside/lib/libcufft.so": "", "outside/find.cmake": finds}
+    log = log_of_failure(toolkit_project(tmp_path, lists, **files))
+    assert "lib/libcufft.so" in log and log.count("$ cmake -S") == 2

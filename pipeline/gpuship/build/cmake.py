@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gpuship import events
-from gpuship.build import launcher
+from gpuship.build import absent_libraries, launcher
 from gpuship.build.job import Job
 from gpuship.compat.systems import system_of
 from gpuship.compat.tables import numbers
-from gpuship.errors import ConfigError
+from gpuship.errors import BuildError, ConfigError
+from gpuship.host.files import fresh_folder
 from gpuship.host.machine import host_os
 from gpuship.records.plan import Recipe
 from gpuship.toolchains.toolbox import toolchains_folder
@@ -39,7 +40,7 @@ class CMake:
 
 def settings(job: Job, ccache: Path | None) -> dict[str, str]:
     """The variables that the project is configured with. The part's own come last, and win."""
-    prefixes = [job.workspace.out(need.id) for need in job.part.all_needs] + job.toolchain.roots
+    prefixes = _prefixes(job)
     variables = {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_INSTALL_PREFIX": job.out.as_posix(),
@@ -54,6 +55,10 @@ def settings(job: Job, ccache: Path | None) -> dict[str, str]:
     return variables | _launchers(job.toolchain, ccache) | _part_settings(job)
 
 
+def _prefixes(job: Job) -> list[Path]:
+    return [job.workspace.out(need.id) for need in job.part.all_needs] + job.toolchain.roots
+
+
 def _find_ccache(job: Job) -> Path | None:
     found = shutil.which("ccache", path=job.env["PATH"])
     if found is None:
@@ -63,6 +68,20 @@ def _find_ccache(job: Job) -> Path | None:
 
 
 def _configure(job: Job, ccache: Path | None, env: dict[str, str]) -> None:
+    """Starts again with a full search if a library that was taken for absent may be there after all."""
+    absent = absent_libraries.expected(job, _prefixes(job))
+    try:
+        _generate(job, ccache, env, absent_libraries.cmake_arguments(job, absent))
+        if not absent_libraries.any_turned_up(job, absent):
+            return
+    except BuildError:
+        if not absent_libraries.any_turned_up(job, absent):
+            raise
+    fresh_folder(job.build)
+    _generate(job, ccache, env, [])
+
+
+def _generate(job: Job, ccache: Path | None, env: dict[str, str], presets: list[str]) -> None:
     root = job.source / job.part.recipe.dir
     if not (root / "CMakeLists.txt").is_file():
         raise ConfigError(
@@ -74,8 +93,9 @@ def _configure(job: Job, ccache: Path | None, env: dict[str, str]) -> None:
     if Dialect.NVCC in job.toolchain.dialects.values():
         # As in the launcher. Resolving each header's path is most of the calls that CMake's probes of nvcc make.
         env = {"NVCC_PREPEND_FLAGS": f"-Xcompiler={launcher.KEEP_HEADER_PATHS}"} | env
+    command = ["cmake", "-S", str(root), "-B", str(job.build), "-G", "Ninja", *presets, *definitions]
     with job.budget.slot():
-        job.run(["cmake", "-S", str(root), "-B", str(job.build), "-G", "Ninja", *definitions], job.build, env)
+        job.run(command, job.build, env)
 
 
 def _link_toolchains(job: Job) -> None:
