@@ -32,7 +32,7 @@ class CMake:
     def build(self, job: Job) -> None:
         ccache = _find_ccache(job)
         env = job.with_part_env(job.toolchain.flag_variables)
-        _configure(job, ccache, env)
+        configure(job, ccache, env)
         _compile(job, env)
         if not job.part.recipe.files:
             job.run(["cmake", "--install", str(job.build)], job.build, env)
@@ -55,19 +55,7 @@ def settings(job: Job, ccache: Path | None) -> dict[str, str]:
     return variables | _launchers(job.toolchain, ccache) | _part_settings(job)
 
 
-def _prefixes(job: Job) -> list[Path]:
-    return [job.workspace.out(need.id) for need in job.part.all_needs] + job.toolchain.roots
-
-
-def _find_ccache(job: Job) -> Path | None:
-    found = shutil.which("ccache", path=job.env["PATH"])
-    if found is None:
-        events.note(f"{job.part.id} is built without a compile cache, since ccache is not on PATH.")
-        return None
-    return Path(found)
-
-
-def _configure(job: Job, ccache: Path | None, env: dict[str, str]) -> None:
+def configure(job: Job, ccache: Path | None, env: dict[str, str]) -> None:
     """Starts again with a full search if a library that was taken for absent may be there after all."""
     absent = absent_libraries.expected(job, _prefixes(job))
     try:
@@ -79,6 +67,18 @@ def _configure(job: Job, ccache: Path | None, env: dict[str, str]) -> None:
             raise
     fresh_folder(job.build)
     _generate(job, ccache, env, [])
+
+
+def _prefixes(job: Job) -> list[Path]:
+    return [job.workspace.out(need.id) for need in job.part.all_needs] + job.toolchain.roots
+
+
+def _find_ccache(job: Job) -> Path | None:
+    found = shutil.which("ccache", path=job.env["PATH"])
+    if found is None:
+        events.note(f"{job.part.id} is built without a compile cache, since ccache is not on PATH.")
+        return None
+    return Path(found)
 
 
 def _generate(job: Job, ccache: Path | None, env: dict[str, str], presets: list[str]) -> None:
