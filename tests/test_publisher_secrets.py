@@ -1,17 +1,20 @@
 """A secret that is pasted in the wrong place reaches no message, JSON or file of the publisher's."""
 
 import base64
+import json
 
 import pytest
 
 from gpuship.bundle.authenticode import Signer
-from gpuship.errors import GpushipError
+from gpuship.errors import ConfigError, GpushipError
+from gpuship.matrix.config import load_config
 from gpuship.matrix.planner import make_plan
 from gpuship.records.settings import Authenticode
 from gpuship.release.publishing import check_publishable
 from gpuship.store import open_store
 from kit.project import HEAD
 from kit.scripted import SH, scripted
+from kit.servers import serving_folder
 from kit.tools import script
 
 WORD = "Hunter2x"
@@ -53,6 +56,54 @@ def test_in_the_config(tmp_path, line):
     with pytest.raises(GpushipError) as refusal:
         check_publishable(make_plan(tmp_path / "matrix.yaml", version="1"), partial=False, dry_run=False)
     assert WORD not in str(refusal.value) and refusal.value.remedy
+
+
+PLACES = [
+    "parts: {app: {}}\nsource: VALUE",
+    "parts: {app: {}}\nsource: {folder: VALUE}",
+    "parts: {app: {source: VALUE}}",
+    SH + "smoke: [{run: [bin/t], data: {d: VALUE}}]",
+    SH + "smoke: [{run: [bin/t], data: {d: {path: VALUE}}}]",
+]
+
+
+@pytest.mark.parametrize("place", PLACES, ids=range(len(PLACES)))
+@pytest.mark.parametrize(
+    "address",
+    [
+        f"https://bob:{WORD}@127.0.0.1:1/x",
+        f"https:/bob:{WORD}@127.0.0.1:1/x",
+        f"bob:{WORD}@127.0.0.1:1/x",
+        f"http://127.0.0.1:1/x?token={WORD}",
+        f"https://127.0.0.1:1/{WORD}",
+    ],
+)
+def test_an_address_in_the_place_of_a_path(tmp_path, place, address):
+    (tmp_path / "matrix.yaml").write_text(HEAD + place.replace("VALUE", f"'{address}'"))
+    with pytest.raises(ConfigError, match="url: …, sha256: …") as refusal:
+        load_config(tmp_path / "matrix.yaml")
+    assert WORD not in str(refusal.value)
+
+
+@pytest.mark.parametrize("path", [r"C:\src", "C:/src", "../lib@1.2/src", "icon@2x.png", "./me@example.com/x", "a:b"])
+def test_a_path_is_not_taken_for_an_address(tmp_path, path):
+    for place in PLACES:
+        (tmp_path / "matrix.yaml").write_text(HEAD + place.replace("VALUE", f"'{path}'"))
+        load_config(tmp_path / "matrix.yaml")
+
+
+@pytest.mark.parametrize("key", ["source", "data"])
+def test_in_the_url_of_a_download(tmp_path, key):
+    (tmp_path / "served").mkdir()
+    with serving_folder(tmp_path / "served") as url:
+        download = {"url": url.replace("//", f"//bob:{WORD}@") + f"/x.tar?token={WORD}", "sha256": "0" * 64}
+        head = HEAD + SH + (f"source: {json.dumps(download)}\n" if key == "source" else "")
+        project = scripted(tmp_path / "p", head, {"t": ("true", {"data": {"d": download}} if key == "data" else {})})
+        said = project("plan").text + project("plan", "--json").text
+        said += project("release", "--version", "1", "--json", "--explain", status=None).text
+    assert "404" in said and WORD not in said
+    written = [path for path in project.folder.rglob("*") if path.is_file() and path.name != "matrix.yaml"]
+    assert not [path for path in written if WORD.encode() in path.read_bytes()]
 
 
 @pytest.mark.parametrize("url", [f"https://me:{WORD}@example.com/r", f"https://example.com/r?token={WORD}"])

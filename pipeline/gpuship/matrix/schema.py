@@ -9,10 +9,12 @@ from gpuship.compat.vendors import toolkit_name
 from gpuship.errors import InputError
 from gpuship.matrix import fields as f
 from gpuship.matrix.fields import Many, Section, problem
+from gpuship.records.text import holds_secret
 
 REQUIRED = ...  # how pydantic writes that a key has no default
 TOOLKIT_PROMISES = "cuda-X.Y"  # the one field of `supports` that gathers every key of this shape
 _TOOLKIT_KEY = re.compile(r"cuda[ _-]?\d", re.IGNORECASE)
+_SCHEME = re.compile(r"^\s*[a-z][a-z0-9+.-]+:[/\\]", re.IGNORECASE)  # one letter is a drive
 
 
 def key(description: str, default: Any = None, **more: Any) -> Any:
@@ -53,6 +55,7 @@ class Source(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
+        _refuse_address(self.folder, "folder")
         given = [kind for kind in (self.folder, self.url, self.pypi) if kind is not None]
         if len(given) != 1 or not _both_or_neither(self.url, self.sha256):
             raise problem("This is not one source.", "Give a folder, {url: …, sha256: …} or {pypi: NAME==VERSION}.")
@@ -137,6 +140,7 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
+        _refuse_address(self.path, "path")
         if _both_or_neither(self.path, self.url) or not _both_or_neither(self.url, self.sha256):
             raise problem("This is not one file.", "Give a path, or {url: …, sha256: …}.")
         return self
@@ -315,6 +319,15 @@ class Config(Section):
 
 def _both_or_neither(first: object, second: object) -> bool:
     return bool(first) == bool(second)
+
+
+def _refuse_address(path: str | None, what: str) -> None:
+    """Once it is joined to a folder, no later message could find the password in it."""
+    if path and (_SCHEME.search(path) or holds_secret(path)):
+        raise problem(
+            f"This is an address, not a {what}. It is not shown, as it may hold a password.",
+            f"Write a download as {{url: …, sha256: …}}. Start a {what} with ./ if it only looks like an address.",
+        )
 
 
 def _toolkit_of_key(name: str) -> str:
