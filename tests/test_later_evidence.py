@@ -1,5 +1,6 @@
 """What is run after a version was published counts only for the same tests on the same bytes."""
 
+import hashlib
 import shutil
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from gpuship.publish import channels, evidence
 from kit.project import HEAD
 from kit.releases import Releases, with_evidence
 from kit.scripted import GPU, ON_GPU, SH, machine_with, scripted
+from kit.servers import serving_folder
 
 RELEASE = ("release", "--version", "1")
 
@@ -35,6 +37,25 @@ def test_only_the_published_test_counts(tmp_path):
         project.edit(file, new, old)
     assert "did not run on a GPU" in project("promote", "1", status=1).stderr and stored_evidence(project) == []
     assert "not added" not in project(*RELEASE, env=gpu).stderr
+    project("promote", "1")
+
+
+def test_downloaded_data_counts_by_its_digest_and_name(tmp_path):
+    (tmp_path / "served/moved").mkdir(parents=True)
+    for name in ("in.txt", "other.txt", "moved/in.txt"):
+        (tmp_path / "served" / name).write_text("hello")
+    gpu = machine_with(tmp_path)
+    with serving_folder(tmp_path / "served") as url:
+        first = url.replace("//", "//bob:old@") + "/in.txt?token=1"
+        data = {"x": {"url": first, "sha256": hashlib.sha256(b"hello").hexdigest()}}
+        test = {"gpu": True, "data": data, "run": ["bin/t", "{data.x}"], "expect": "hello"}
+        head = GPU + "publish: {require: {stable: [gpu]}}\n"
+        project = scripted(tmp_path / "p", head, {"t": (f'{ON_GPU} && cat "$1"', test)})
+        project(*RELEASE, env=machine_with(tmp_path / "none", " "))
+        project.edit("matrix.yaml", first, f"{url}/other.txt")
+        assert "its evidence is not added" in project(*RELEASE, env=gpu).stderr
+        project.edit("matrix.yaml", f"{url}/other.txt", url.replace("//", "//eve:new@") + "/moved/in.txt?token=2")
+        assert "not added" not in project(*RELEASE, env=gpu).stderr
     project("promote", "1")
 
 

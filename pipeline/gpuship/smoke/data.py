@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpuship.errors import ConfigError
@@ -23,7 +23,8 @@ class TestData:
     def digest_of(self, test: SmokeTest, promise: Supports) -> str:
         """Covers the test's definition, its data's content, and the promises that decide how it is run."""
         contents = [self._digest(self.staged(data)) for data in test.data.values() if data.path]
-        return codec.digest([test, contents, promise.glibc, promise.cpu, promise.jit, promise.provides])
+        definition = replace(test, data={name: _identity(data) for name, data in test.data.items()})
+        return codec.digest([definition, contents, promise.glibc, promise.cpu, promise.jit, promise.provides])
 
     def stage_all(self, tests: Sequence[SmokeTest]) -> None:
         for test in tests:
@@ -31,9 +32,8 @@ class TestData:
                 self.staged(data)
 
     def staged(self, data: DataFile) -> Path:
-        folder = self.workspace.dist / "data" / codec.digest(data)[:12]
-        path = data.path or path_in(data.url or "")
-        copy = folder / (Path(path).name.strip(".") or "data")
+        folder = self.workspace.dist / "data" / codec.digest(_identity(data))[:12]
+        copy = folder / _file_name(data)
         with locked(self.workspace.build / "data" / f"{folder.name}.lock"):
             if data.path:
                 self._follow((self.workspace.root / data.path).resolve(), copy)
@@ -76,3 +76,15 @@ class TestData:
 
     def _is_ours(self, path: Path) -> bool:
         return path in (self.workspace.build, self.workspace.dist) or path.name in (".git", "__pycache__")
+
+
+def _identity(data: DataFile) -> DataFile:
+    """A test sees a download's bytes and name. Its address may change, and may hold a password."""
+    if data.url is None:
+        return data
+    return replace(data, url=_file_name(data))
+
+
+def _file_name(data: DataFile) -> str:
+    path = data.path or path_in(data.url or "")
+    return Path(path).name.strip(".") or "data"
