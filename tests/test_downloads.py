@@ -167,7 +167,9 @@ def test_a_redirect_goes_up_to_https_and_never_down(store, install, tmp_path, mo
 @pytest.mark.parametrize(
     ("made", "trusted", "words"),
     [
-        ({}, "other.pem", "set SSL_CERT_FILE"),
+        ({}, None, "set SSL_CERT_FILE"),
+        ({}, "other.pem", "other.pem, which has no certificate that fits"),
+        ({}, "empty.pem", "empty.pem, which has no certificate that fits"),
         ({}, "missing.pem", "missing.pem, which cannot be read"),
         ({"last_year": 2001}, "ca.pem", "expired.*clock"),
         ({"host": "127.0.0.2"}, "ca.pem", "host name that the certificate is for"),
@@ -175,7 +177,10 @@ def test_a_redirect_goes_up_to_https_and_never_down(store, install, tmp_path, mo
 )
 def test_a_bad_certificate_is_named_and_not_tried_again(store, install, tmp_path, monkeypatch, made, trusted, words):
     certificate(tmp_path / "other.pem")
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / trusted))
+    (tmp_path / "empty.pem").touch()
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    if trusted:
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / trusted))
     pem = certificate(tmp_path / "ca.pem", **made)
     with serving_tls(store, pem) as url, pytest.raises(DownloadError, match=words) as caught:
         install(f"{url}/app")

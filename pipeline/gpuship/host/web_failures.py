@@ -112,4 +112,7 @@ def _bad_certificate(hop: Hop, code: int, reason: str) -> DownloadError:
     chosen = os.environ.get("SSL_CERT_FILE")
     if chosen and not os.access(chosen, os.R_OK):
         return DownloadError(message, f"SSL_CERT_FILE names {chosen}, which cannot be read. Correct it.")
+    if chosen:
+        remedy = f"SSL_CERT_FILE names {chosen}, which has no certificate that fits. Add the server's CA to it, as PEM."
+        return DownloadError(message, remedy)
     return DownloadError(message, "If a private CA signed it, set SSL_CERT_FILE to a PEM file with that CA in it.")
