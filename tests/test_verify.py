@@ -207,6 +207,59 @@ def test_nothing_excuses_an_unsigned_installer(shop, path, content):
     shop.publish("1", key=shop.secret)
     shop.product.store.overwrite(f"app/{path}", content)
     (shop.top / "install.pyz").write_bytes(zipapp("unsigned"))
+    assert shop.faults(with_key=True) - {("missing", "2/manifest.json.minisig")} == {("altered", "install.pyz")}
+
+
+def claim_later_format(shop, version, signed_again=False):
+    path = shop.top / version / "manifest.json"
+    path.write_text(path.read_text().replace('"format": 1', '"format": 2'))
+    if signed_again:
+        signed = signature.sign(path.read_bytes(), shop.public.with_name("secret").read_bytes(), f"app {version}")
+        path.with_name("manifest.json.minisig").write_bytes(signed)
+
+
+@pytest.mark.parametrize("only", [None, "1"])
+def test_a_forger_gains_nothing_by_claiming_a_later_format(shop, only):
+    shop.publish("1", key=shop.secret)
+    claim_later_format(shop, "1")
+    for path in ("install.pyz", "1/install.pyz"):
+        (shop.top / path).write_bytes(zipapp("forged"))
+    result = verify(shop.product, only, shop.public.read_bytes())
+    assert {each.file for each in result.findings} == {"1/manifest.json", "1/install.pyz", "install.pyz"}
+    assert result.unchecked == ()
+
+    for path in list(shop.top.rglob("*.minisig")):
+        path.unlink()
+    assert ("missing", "1/manifest.json.minisig") in shop.faults(with_key=True)
+    (shop.top / "1/manifest.json").write_text('{"format": 2}')
+    assert shop.faults(with_key=True) == {("missing", "1/manifest.json.minisig")}
+
+
+@pytest.mark.parametrize("how", ["missing", "flipped"])
+def test_a_genuine_later_format_passes_until_a_signed_file_is_harmed(shop, upgrade, how):
+    shop.publish("0")
+    claim_later_format(shop, "0")
+    upgrade("later")
+    shop.publish("1", key=shop.secret)
+    claim_later_format(shop, "1", signed_again=True)
+    assert shop.unchecked(with_key=True) >= {"0/manifest.json", "1/manifest.json"}
+    for name in ("install.pyz", "1/install.pyz", "1/SHA256SUMS"):
+        for path in (name, f"{name}.minisig"):
+            whole = (shop.top / path).read_bytes()
+            harm(shop.top / path, how)
+            assert {file.removesuffix(".minisig") for _, file in shop.faults(with_key=True)} == {name}
+            (shop.top / path).write_bytes(whole)
+
+
+def test_a_later_format_whose_publish_is_unfinished(shop, upgrade):
+    shop.publish("1")
+    upgrade("later")
+    shop.publish("2", key=shop.secret)
+    claim_later_format(shop, "2", signed_again=True)
+    shop.product.mark("2", ".pending")
+    shutil.copy(shop.top / "1/install.pyz", shop.top)
+    assert "install.pyz" in shop.unchecked(with_key=True)
+    (shop.top / "install.pyz").write_bytes(zipapp("forged"))
     assert shop.faults(with_key=True) == {("altered", "install.pyz")}
 
 

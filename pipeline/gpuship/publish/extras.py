@@ -3,7 +3,7 @@
 import hashlib
 import io
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,7 +30,11 @@ def installers() -> dict[str, bytes]:
 
 def installers_of(manifest: Manifest) -> list[str]:
     """With those of a later gpuship."""
-    return [name for name in manifest.extras if name.startswith("install.")]
+    return [name for name in manifest.extras if is_installer(name)]
+
+
+def is_installer(name: str) -> bool:
+    return name.startswith("install.")
 
 
 def version_files(manifest: Manifest, url: str | None, secret_key: bytes | None) -> dict[str, bytes]:
@@ -49,14 +53,31 @@ def version_files(manifest: Manifest, url: str | None, secret_key: bytes | None)
 
 
 def signed_files(manifest: Manifest) -> dict[str, str]:
-    """Each with the trusted comment of its signature, which tells it from any other that the same key signed.
+    """Each with the trusted comment of its signature."""
+    names = [*installers_of(manifest), CHECKSUMS, MANIFEST]
+    return {name: comment_for(manifest.name, manifest.version, name) for name in names}
+
+
+def comment_for(product: str, version: str, name: str) -> str:
+    """It tells a file from any other that the same key signed.
 
     An installer's has no version, so that the product's own copy and its signature change only when the installer does.
     """
-    comments = {name: f"{manifest.name} {name}" for name in installers_of(manifest)}
-    comments[CHECKSUMS] = f"{manifest.name} {manifest.version} {CHECKSUMS}"
-    comments[MANIFEST] = f"{manifest.name} {manifest.version}"
-    return comments
+    if is_installer(name):
+        return f"{product} {name}"
+    if name == MANIFEST:
+        return f"{product} {version}"
+    return f"{product} {version} {name}"
+
+
+def signable_among(names: Iterable[str]) -> list[str]:
+    """Of a folder's files. A signature stands for its file, which may be lost."""
+    files = sorted({name.removesuffix(_SIGNATURE) for name in names})
+    return [name for name in files if is_installer(name) or name in (CHECKSUMS, MANIFEST)]
+
+
+def is_signature(name: str) -> bool:
+    return name.endswith(_SIGNATURE)
 
 
 def signature_of(name: str) -> str:

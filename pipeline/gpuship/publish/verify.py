@@ -1,6 +1,6 @@
 """Reads a product's store, and reports what is missing or altered, and what could not be checked."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from gpuship.publish import evidence, extras
 from gpuship.publish.catalogue import Catalogue, read_catalogue
 from gpuship.publish.faults import OLDER_GPUSHIP, RESTORE, Result, Unchecked, code_for, damaged
 from gpuship.publish.verify_installers import installer_results
+from gpuship.publish.verify_signed import LaterFormats, Standing, standings
 from gpuship.publish.verify_version import VersionFolder
 from gpuship.records.audit import Finding, error
 from gpuship.records.documents import is_intact
@@ -49,10 +50,13 @@ def verify(product: Product, version: str | None, public_key: bytes | None) -> V
     for each in versions:
         results += _version(product, catalogue, each, key)
     if key:
-        results += _unsigned(product, catalogue, version)
+        oldest_first = standings(product, catalogue)
+        results += _unsigned(product, oldest_first, version)
+        results += LaterFormats(product, catalogue, key).results(oldest_first, version)
     results += _pack_faults(product, packs.values())
     findings = tuple(each for each in results if isinstance(each, Finding))
-    unchecked = {each.file: each for each in results if isinstance(each, Unchecked)}
+    faulty = {each.file for each in findings}
+    unchecked = {each.file: each for each in results if isinstance(each, Unchecked) and each.file not in faulty}
     return Verified(tuple(versions), len(packs), findings, tuple(unchecked.values()))
 
 
@@ -115,9 +119,9 @@ def _version(product: Product, catalogue: Catalogue, version: str, key: str | No
             yield error(code_for(product, file), file, damage.message, damage.remedy)
 
 
-def _unsigned(product: Product, catalogue: Catalogue, only: str | None) -> Iterator[Result]:
+def _unsigned(product: Product, oldest_first: Sequence[Standing], only: str | None) -> Iterator[Result]:
     """A store may be signed from one version on. What a channel hands to users must be signed all the same."""
-    is_signed = {each.version: VersionFolder(product, each).is_signed() for each in catalogue.oldest_first}
+    is_signed = {each.version: each.is_signed for each in oldest_first}
     is_before_signing = only is None and any(is_signed.values())
     on_channels = _on_channels(product)
     for version, signed in is_signed.items():

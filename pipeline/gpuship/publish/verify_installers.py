@@ -74,6 +74,8 @@ def _of_an_older_gpuship(product: Product, catalogue: Catalogue) -> Iterator[Res
             yield damaged(product, name, _PUBLISH_ANEW)
     elif not _is_zipapp(product.content(name)):
         yield damaged(product, name, _PUBLISH_ANEW)
+    elif catalogue.unreadable:
+        yield Unchecked(name, "it may belong to a version that cannot be read")
     elif catalogue.manifests:
         yield Unchecked(name, OLDER_GPUSHIP)
     else:

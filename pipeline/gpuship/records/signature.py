@@ -73,6 +73,15 @@ def is_as_signed(data: bytes, signed: bytes, public_key: str, comment: str) -> b
     return signed == expected
 
 
+def holds(data: bytes, signed: bytes, public_key: str, comment: str) -> bool:
+    """Whether this key signed `data` and `comment`, with whatever program."""
+    try:
+        verify(data, signed, public_key.encode(), comment)
+    except InstallError:
+        return False
+    return signed.splitlines()[2] == _TRUSTED + comment.encode()
+
+
 def verify(data: bytes, signed: bytes, public_key: bytes, where: str) -> None:
     try:
         from cryptography.exceptions import InvalidSignature
