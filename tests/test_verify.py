@@ -140,6 +140,29 @@ def test_a_manifest_or_channel_that_was_edited_and_still_parses(shop):
     assert shop.faults() == {("altered", "1/manifest.json"), ("altered", "channels/latest.json")}
 
 
+@pytest.mark.parametrize("seal", ["broken", "removed"])
+@pytest.mark.parametrize(("old", "new"), [("not-run", "native"), ('"name": "app"', '"name": "other"')])
+def test_no_channel_moves_to_an_altered_manifest(shop, old, new, seal):
+    manifest = shop.manifest("1")
+    shop.publish(replace(manifest, targets=(with_evidence(manifest.targets[0], ("t", "not-run")),)), key=shop.secret)
+    shop.publish("2", key=shop.secret)
+    path = shop.top / "1/manifest.json"
+    path.write_text(path.read_text().replace(old, new))
+    if seal == "removed":
+        path.write_text(path.read_text().replace('"seal"', '"other"'))
+    before = shop.snapshot()
+    with pytest.raises(StoreError, match=r"1/manifest\.json is altered"):
+        channels.promote(shop.product, "1", "stable", ())
+    with pytest.raises(StoreError, match=r"1/manifest\.json is altered"):
+        channels.rollback(shop.product, "latest")
+    assert shop.snapshot() == before
+
+
+def test_a_manifest_from_before_seals_is_promoted(shop):
+    shop.publish_as_older_gpuship("1", signed=True)
+    assert channels.promote(shop.product, "1", "stable", ()).version == "1"
+
+
 def test_a_forged_manifest_is_not_signed_by_publishing_again(shop):
     manifest = shop.manifest("1")
     shop.publish(manifest, key=shop.secret)

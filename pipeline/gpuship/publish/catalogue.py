@@ -50,13 +50,22 @@ def intact_manifest(product: Product, version: str, data: bytes) -> Manifest:
     path = f"{version}/{MANIFEST}"
     manifest = parse_manifest(data, path)
     intact = is_intact(data)
-    if intact is None:  # before there were seals, there were no extras
-        intact = not manifest.extras
+    if intact is None:  # before there were seals, there were neither of these
+        intact = not manifest.extras and not manifest.public_key
     if not intact:
         raise StoreError(f"{path} is altered.", "Restore it from a copy.")
     if (manifest.name, manifest.version) != (product.name, version):
         raise StoreError(f"{path} is the manifest of {manifest.name} {manifest.version}.", "Restore it from a copy.")
     return manifest
+
+
+def trusted_manifest(product: Product, version: str) -> Manifest:
+    """For a command that acts on what it says."""
+    product.existing(version)
+    try:
+        return intact_manifest(product, version, _content(product, version))
+    except StoreError as error:
+        raise StoreError(f"In {product.address()}, {error.message}", error.remedy) from error
 
 
 def _content(product: Product, version: str) -> bytes:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gpuship.compat.tables import nearest
 from gpuship.errors import InputError, StoreError
+from gpuship.publish.catalogue import trusted_manifest
 from gpuship.publish.evidence import with_later_evidence
 from gpuship.publish.gates import check_requirements
 from gpuship.publish.latest import Reason, reason_to_stay
@@ -62,7 +63,7 @@ class Move:
 
 def promote(product: Product, version: str, channel: str, required: Sequence[Requirement]) -> Channel:
     def check() -> None:
-        check_requirements(with_later_evidence(product, product.existing(version)), channel, required)
+        check_requirements(with_later_evidence(product, trusted_manifest(product, version)), channel, required)
 
     check()  # a wrong call is refused without waiting for the lease
     with holding(product.store, product.name, f"the promotion of {version}") as lease:
@@ -87,4 +88,4 @@ def _previous(product: Product, channel: str) -> str:
         raise InputError(f"{product.address()} has no channel {channel}.", hint)
     if current.previous is None:
         raise StoreError(f"The channel {channel} has only ever named {current.version}.", "Promote another version.")
-    return product.existing(current.previous).version
+    return trusted_manifest(product, current.previous).version

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from gpuship import events
-from gpuship.errors import StoreError
 from gpuship.publish import extras, installers
-from gpuship.publish.catalogue import intact_manifest
+from gpuship.publish.catalogue import trusted_manifest
 from gpuship.publish.page import download_page
 from gpuship.publish.verify_version import VersionFolder
 from gpuship.publish.writing import write
@@ -38,10 +37,7 @@ def mend(product: Product, ours: Manifest, url: str | None, secret_key: bytes | 
 
 def _folder(product: Product, version: str) -> VersionFolder:
     """Nothing is made from a manifest that is damaged."""
-    try:
-        return VersionFolder(product, intact_manifest(product, version, product.content(version, MANIFEST)))
-    except StoreError as error:
-        raise StoreError(f"In {product.address()}, {error.message}", error.remedy) from error
+    return VersionFolder(product, trusted_manifest(product, version))
 
 
 def _lost(folder: VersionFolder) -> list[str]:
