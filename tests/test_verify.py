@@ -208,6 +208,17 @@ def test_the_installer_of_another_product_with_the_same_key(shop, upgrade, same_
     assert "Trusted comment: other install.pyz" in shop.minisign("install.pyz").stdout
 
 
+def test_a_version_that_stays_unsigned_is_warned_of(shop, monkeypatch):
+    warnings = []
+    monkeypatch.setattr("gpuship.events.warn", warnings.append)
+    for version, key in (("1", None), ("1", None), ("2", shop.secret), ("2", shop.secret)):
+        shop.publish(version, key=key)
+    assert warnings == []
+    shop.publish("1", key=shop.secret)
+    (warning,) = warnings
+    assert "stays unsigned" in warning
+
+
 def test_a_store_that_somebody_else_signed(shop, tmp_path):
     minisign_keys(tmp_path / "their.pub", tmp_path / "their")
     shop.publish("1", key=str(tmp_path / "their"))

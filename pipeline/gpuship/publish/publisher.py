@@ -14,6 +14,7 @@ from gpuship.publish import evidence, extras, installers, mending
 from gpuship.publish.channels import Move, Stayed
 from gpuship.publish.evidence import LaterEvidence
 from gpuship.publish.gates import check_requirements
+from gpuship.publish.verify_version import VersionFolder
 from gpuship.publish.writing import remove, write
 from gpuship.records.manifest import Manifest, parse_manifest
 from gpuship.records.settings import PublishSettings, Workspace
@@ -48,6 +49,7 @@ def publish(manifest: Manifest, settings: PublishSettings, workspace: Workspace,
                 work = publisher.carry_out(work, lease)
     if not work.is_new:
         evidence.warn_of_what_does_not_count(product, manifest)
+        publisher.warn_if_left_unsigned()
     channel = settings.channel if work.moves_channel else None
     address = _address(product, manifest.version, settings.url)
     return Published(address, channel, work.is_new, work.packs, dry_run, work.stayed)
@@ -116,6 +118,15 @@ class _Publisher:
         if work.settles_channel:
             self.product.store.delete(self._key(PENDING))
         return work
+
+    def warn_if_left_unsigned(self) -> None:
+        """For a version that is published already."""
+        version = self.manifest.version
+        if self.settings.key and not VersionFolder(self.product, self.product.existing(version)).is_signed():
+            events.warn(
+                f"{version} was published without a signature and stays unsigned, since a version never changes. "
+                "Release a new version to have it signed."
+            )
 
     @property
     def _move(self) -> Move:
