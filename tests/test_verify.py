@@ -132,6 +132,30 @@ def test_every_file_is_missed_and_its_remedy_works(shop, upgrade, how, signed, w
         assert shop.snapshot() == before, path
 
 
+@pytest.mark.parametrize("how", ["missing", "flipped"])
+def test_publishing_again_puts_back_the_evidence_that_it_can_make(shop, how):
+    manifest = shop.manifest("1")
+
+    def publish(*kinds, dry_run=False):
+        target = with_evidence(manifest.targets[0], *zip("abc", kinds, strict=True))
+        shop.publish(replace(manifest, targets=(target,)), dry_run)
+
+    publish("not-run", "not-run", "not-run")
+    publish("native", "not-run", "native")
+    publish("native", "native", "native")
+    before = shop.snapshot()
+    for path in list(shop.top.glob("1/evidence/*")):
+        harm(path, how)
+    publish("native", "native", "native", dry_run=True)
+    assert len(shop.faults()) == 2
+
+    with pytest.raises(StoreError, match="Restore it from a copy"):
+        publish("native", "emulated", "native")
+    assert len(shop.faults()) == 1
+    publish("native", "native", "native")
+    assert shop.snapshot() == before
+
+
 def test_a_manifest_or_channel_that_was_edited_and_still_parses(shop):
     shop.publish("1")
     shop.publish("2")

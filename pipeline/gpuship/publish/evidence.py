@@ -1,10 +1,12 @@
 """Evidence that is added after a version was published. It counts only for the same tests on the same bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations, islice
 
 from gpuship import events
 from gpuship.errors import StoreError
+from gpuship.publish.writing import write
 from gpuship.records import codec
 from gpuship.records.documents import json_object
 from gpuship.records.manifest import Manifest, ReleasedTarget
@@ -15,6 +17,7 @@ from gpuship.store.product import Product
 
 _FOLDER = "evidence"
 _KNOWN = ".evidence"  # an empty file for each one there, so that a lost failure is missed
+_MOST_GUESSES = 4096  # for each target, at what a lost file held
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,23 @@ def with_later_evidence(product: Product, manifest: Manifest) -> Manifest:
     return with_evidence(manifest, batches)
 
 
+def as_if_restored(product: Product, manifest: Manifest, targets: Sequence[ReleasedTarget]) -> Manifest:
+    """As `with_later_evidence`, but a file that these targets' runs can make again counts as being there."""
+    again = _made_again(product, manifest, targets)
+    batches = [again.get(path) or read(product, path) for path in paths_of(product, manifest.version)]
+    return with_evidence(manifest, batches)
+
+
+def restore(product: Product, ours: Manifest) -> None:
+    """Puts back the lost or altered files that our runs make again to the byte."""
+    if not _restorable(product, ours):
+        return
+    with holding(product.store, product.name, f"the publisher of {ours.version}") as lease:
+        for path, batch in _restorable(product, ours).items():  # gc may have run meanwhile
+            write(product, path, codec.dumps(batch), lease)
+            events.note(f"Restored {path}.")
+
+
 def paths_of(product: Product, version: str) -> list[str]:
     """The files that are there, and those that should be."""
     listed = [*product.files(version, _FOLDER), *product.files(version, _KNOWN)]
@@ -50,7 +70,10 @@ def paths_of(product: Product, version: str) -> list[str]:
 
 def read(product: Product, path: str) -> LaterEvidence:
     note = path.replace(f"/{_FOLDER}/", f"/{_KNOWN}/", 1)
-    remedy = f"Restore it from a copy. To do without it, delete both it and {note}."
+    remedy = (
+        "Restore it from a copy, or publish the release again with the evidence that it held. "
+        f"To do without it, delete both it and {note}."
+    )
     found = product.store.read(product.key(path))
     if found is None:
         raise StoreError(f"{product.address(path)} is missing.", remedy)
@@ -77,8 +100,7 @@ def news(targets: Sequence[ReleasedTarget], stored: Manifest) -> tuple[LaterEvid
 
 
 def add(product: Product, version: str, batch: LaterEvidence) -> None:
-    label = "-failed" if any(each.failed for each in batch.evidence) else ""
-    name = batch.target + label + _ending(batch)
+    name = _name(batch)
     product.store.put(product.key(version, _FOLDER, name), codec.dumps(batch), None)
     product.mark(version, _KNOWN, name)
 
@@ -99,7 +121,7 @@ def record_failures(product: Product, version: str, targets: Sequence[ReleasedTa
 
 def warn_of_what_does_not_count(product: Product, ours: Manifest) -> None:
     """For a version that is published again, and whose tests passed here."""
-    stored = with_later_evidence(product, product.existing(ours.version))
+    stored = as_if_restored(product, product.existing(ours.version), ours.targets)
     published = {target.id: target for target in stored.targets}
     for target in ours.targets:
         known = published[target.id]
@@ -122,10 +144,45 @@ def _failures(product: Product, version: str, targets: Sequence[ReleasedTarget])
     manifest = product.manifest(version)
     if manifest is None or product.was_removed(version):
         return ()
-    identities = {target.id: target.identity for target in manifest.targets}
-    same = [target for target in targets if identities.get(target.id) == target.identity]
+    same = _published_among(targets, manifest)
     failed = [replace(target, evidence=tuple(each for each in target.evidence if each.failed)) for target in same]
     return news(failed, with_later_evidence(product, manifest))
+
+
+def _published_among(targets: Sequence[ReleasedTarget], manifest: Manifest) -> list[ReleasedTarget]:
+    identities = {target.id: target.identity for target in manifest.targets}
+    return [target for target in targets if identities.get(target.id) == target.identity]
+
+
+def _restorable(product: Product, ours: Manifest) -> dict[str, LaterEvidence]:
+    manifest = product.manifest(ours.version)
+    if manifest is None or product.was_removed(ours.version):
+        return {}
+    return _made_again(product, manifest, ours.targets)
+
+
+def _made_again(product: Product, manifest: Manifest, targets: Sequence[ReleasedTarget]) -> dict[str, LaterEvidence]:
+    """By path. The digest in a lost file's name tells whether a guess is what it held."""
+    whole = []
+    lost = []
+    for path in paths_of(product, manifest.version):
+        try:
+            whole.append(read(product, path))
+        except StoreError:
+            lost.append(path)
+    if not lost:
+        return {}
+    unstored = news(_published_among(targets, manifest), with_evidence(manifest, whole))
+    guesses = [guess for batch in unstored for guess in islice(_parts_of(batch), _MOST_GUESSES)]
+    by_path = {f"{manifest.version}/{_FOLDER}/{_name(guess)}": guess for guess in guesses}
+    return {path: by_path[path] for path in lost if path in by_path}
+
+
+def _parts_of(batch: LaterEvidence) -> Iterator[LaterEvidence]:
+    """The largest first. Its runs may have come in several publishes, each with a file of its own."""
+    for count in range(len(batch.evidence), 0, -1):
+        for runs in combinations(batch.evidence, count):
+            yield LaterEvidence(batch.target, runs)
 
 
 def _extended(target: ReleasedTarget, later: Sequence[LaterEvidence]) -> ReleasedTarget:
@@ -134,6 +191,11 @@ def _extended(target: ReleasedTarget, later: Sequence[LaterEvidence]) -> Release
         if batch.target == target.id:
             evidence += [each for each in batch.evidence if counts_for(target, each)]
     return replace(target, evidence=tuple(evidence))
+
+
+def _name(batch: LaterEvidence) -> str:
+    label = "-failed" if any(each.failed for each in batch.evidence) else ""
+    return batch.target + label + _ending(batch)
 
 
 def _ending(batch: object) -> str:

@@ -40,6 +40,8 @@ class Published:
 def publish(manifest: Manifest, settings: PublishSettings, workspace: Workspace, *, dry_run: bool = False) -> Published:
     product = Product(open_store(settings.to, unsafe_writes=settings.unsafe_writes), manifest.name)
     publisher = _Publisher(product, manifest, settings, workspace)
+    if not dry_run:
+        evidence.restore(product, manifest)  # first, since a file that stays lost stops the rest
     work = publisher.survey()
     if not dry_run and work.is_needed:
         with holding(product.store, product.name, f"the publisher of {manifest.version}") as lease:
@@ -148,7 +150,7 @@ class _Publisher:
         self._refuse_other_identity(existing)
         was_interrupted = self.product.store.stat(self._key(PENDING)) is not None
         lost = tuple(pack for pack in self.manifest.files if pack in existing.files and self._lacks(pack))
-        stored = evidence.with_later_evidence(self.product, existing)
+        stored = evidence.as_if_restored(self.product, existing, self.manifest.targets)
         work = _Work(
             is_new=False,
             settles_channel=was_interrupted or self._move.is_asked_again(),
