@@ -17,6 +17,7 @@ from gpuship.publish.publisher import archive_path
 from gpuship.publish.verify import verify
 from gpuship.records import signature
 from gpuship.records.documents import sealed
+from gpuship.records.manifest import parse_channel, parse_manifest
 from kit.project import gpuship
 from kit.releases import Releases, die_at_write, with_evidence
 from kit.tools import minisign_keys, run, small_program
@@ -429,6 +430,14 @@ def test_a_version_of_a_later_format_is_not_judged_and_stops_no_publish(shop):
     shop.product.store.overwrite("app/2/manifest.json", b'{"format": 2}')
     assert shop.unchecked() == {"2/manifest.json"}
     assert shop.publish("3").is_new
+
+
+@pytest.mark.parametrize("parse", [parse_manifest, parse_channel])
+def test_the_network_is_blamed_only_for_a_file_from_the_web(parse):
+    for where, is_blamed in (("/srv/store/file", False), ("s3://bucket/file", False), ("https://host/file", True)):
+        with pytest.raises(StoreError) as refusal:
+            parse(b"{", where)
+        assert ("network" in refusal.value.remedy) == is_blamed
 
 
 def test_names_and_manifests_that_would_break_the_store_are_refused(shop):

@@ -13,7 +13,6 @@ from gpuship.records.target import Compiler, Pack, Target, pack_digests
 from gpuship.records.text import check_version
 
 FORMAT = 1
-_WHOSE_FAULT = "Check the address and that this network lets you reach it, or tell its publisher."
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def parse_manifest(data: bytes, where: str) -> Manifest:
         manifest = codec.from_json(Manifest, document)
         check_manifest(manifest)
     except ValueError as error:
-        raise StoreError(f"{where} is not a manifest: {error}.", _WHOSE_FAULT) from error
+        raise StoreError(f"{where} is not a manifest: {error}.", _remedy_for(where)) from error
     return manifest
 
 
@@ -96,9 +95,16 @@ def parse_channel(data: bytes, where: str) -> Channel:
             check_version(channel.previous)
     except (ValueError, InputError) as error:
         cause = error.message if isinstance(error, InputError) else f"{error}."
-        remedy = f"{_WHOSE_FAULT} In a store of your own, delete the file."
+        remedy = f"{_remedy_for(where)} In a store of your own, delete the file."
         raise StoreError(f"{where} is not a channel: {cause}", remedy) from error
     return channel
+
+
+def _remedy_for(where: str) -> str:
+    """Only on the web can something else answer in a file's place."""
+    if where.lower().startswith(("http://", "https://")):
+        return "Check the address and that this network lets you reach it, or tell its publisher."
+    return "Restore it from a copy, or tell its publisher."
 
 
 def _refuse_newer_format(document: Mapping[str, object], where: str) -> None:
