@@ -124,6 +124,21 @@ def test_only_our_own_files_are_signed_and_only_once(tmp_path, certificate, wine
     assert not read_binary(folder / "bin/cudart64_12.dll").signed
 
 
+def test_the_runtimes_that_are_added_are_signed_too(project, tmp_path, certificate):
+    signing = f"sign: {{authenticode: {{key: {tmp_path}/key.p12, password: PASSWORD}}}}"
+    project.write({"matrix.yaml": WINDOWS})
+    project.edit("CMakeLists.txt", "install(", "target_link_libraries(app gomp)\ninstall(")
+    project.write(
+        {"main.c": 'int omp_in_parallel(), puts(const char*);\nint main() { puts("app"); omp_in_parallel(); }'}
+    )
+    project("bundle", "--version", "1")  # an unsigned pack of them must not be taken later
+    project.write({"matrix.yaml": WINDOWS + signing})("release", "--version", "1", env={"PASSWORD": "word"})
+    folder = unpack_plainly(project / "dist/store/app", project.manifest("1")["targets"][0], tmp_path / "out")
+    assert (folder / "bin/libgomp-1.dll").exists()
+    for file in (folder / "bin").iterdir():
+        run("osslsigncode", "verify", "-CAfile", certificate, "-in", file)
+
+
 def test_a_signing_command_must_really_sign(project, tmp_path, certificate):
     project.write({"matrix.yaml": WINDOWS + "sign: {authenticode: {command: ['true', '{file}']}}"})
     assert "true did not sign app.exe" in project("bundle", status=1).stderr

@@ -9,6 +9,7 @@ from gpuship.records.enums import StrEnum
 from gpuship.records.machine import Arch, Os
 
 X86 = "x86"  # 32-bit, which is read and never built
+_MOST_PADDING = 1 << 16
 
 
 class BinaryKind(StrEnum):
@@ -43,6 +44,14 @@ class Span(NamedTuple):
         return data.find(wanted, self.offset, self.end) >= 0
 
 
+def appended_after(data: mmap, end: int) -> Span | None:
+    """Padding does not count."""
+    size = len(data) - end
+    if size <= 0 or (size <= _MOST_PADDING and not any(data[end:])):
+        return None
+    return Span(end, size)
+
+
 @dataclass(frozen=True)
 class Binary:
     os: Os | None  # None for a bare fatbin or static library
@@ -55,6 +64,7 @@ class Binary:
     exports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     fatbins: tuple[Span, ...] = ()
     constants: tuple[Span, ...] = ()  # where its strings are
+    appended: Span | None = None  # what follows all that its headers describe, such as a script or an archive
 
     # Of ELF files only.
     soname: str | None = None

@@ -1,7 +1,7 @@
 """Bundles one part, from its own tree alone, so that its packs never depend on the target that uses them."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpuship.archives.pack import listing
@@ -10,6 +10,7 @@ from gpuship.binaries.formats import format_of
 from gpuship.binaries.tree import PROVIDES_FOLDER, PROVIDES_SUFFIX, Tree, folder_tree
 from gpuship.bundle.authenticode import Signer
 from gpuship.bundle.closure import added_libraries, runtime_folders
+from gpuship.bundle.relocator import Search
 from gpuship.bundle.relocators import relocator_for
 from gpuship.bundle.runtime import runtime_packs
 from gpuship.bundle.staging import copy_shipped
@@ -39,19 +40,21 @@ def bundle(part: PartBuild, toolchain: Toolchain, signer: Signer | None, workspa
     needed = [folder_tree(workspace.out(need.id)) for need in part.all_needs]
     locations = {posixpath.basename(path): path for tree in (*needed, shipped) for path in tree.paths}
     own_names = [*locations, *_built_names(part, workspace)]
-    added = added_libraries(part, shipped, own_names, toolchain.library_folders)
+    added = added_libraries(part, shipped, own_names, toolchain)
+    by_name = _by_name([*needed, shipped]) | {library.name: library.binary for library in added}
 
     relocator = relocator_for(toolchain, signer)
     for path, binary in shipped.binaries.items():
         if binary.kind == BinaryKind.STATIC:
             clear_stamps(stage / path)
         elif _may_modify(path, binary, part.platform):
-            relocator.relocate(stage / path, binary, _library_folders(path, binary, locations))
+            search = Search(_library_folders(path, binary, locations), _open_to_shadowing(binary, by_name))
+            relocator.relocate(stage / path, binary, search)
     _declare_provides(part, shipped, stage)
 
     own = write_pack(listing(stage), f"{part.shipping.product}-{part.id}", part.platform.os, workspace)
     remove_tree(stage)
-    return own, *runtime_packs(added, runtime_folders(part, shipped, needed), toolchain, workspace)
+    return own, *runtime_packs(added, runtime_folders(part, shipped, needed), toolchain, signer, workspace)
 
 
 def _built_names(part: PartBuild, workspace: Workspace) -> list[str]:
@@ -77,6 +80,34 @@ def _library_folders(path: str, binary: Binary, locations: Mapping[str, str]) ->
     folders += [here, *_CUSTOMARY_FOLDERS]
     relative = [posixpath.relpath(f"/{folder}", f"/{here}") for folder in folders]
     return list(dict.fromkeys(relative))
+
+
+def _by_name(trees: Sequence[Tree]) -> dict[str, Binary]:
+    found = {}
+    for tree in trees:
+        for path in tree.paths:
+            if binary := tree.binaries.get(tree.resolve(path) or ""):
+                found[posixpath.basename(path)] = binary
+    return found
+
+
+def _open_to_shadowing(binary: Binary, by_name: Mapping[str, Binary]) -> list[str]:
+    """What vendors' libraries would seek by their RUNPATH, and so on a user's LD_LIBRARY_PATH first.
+
+    A file that needs those libraries itself finds the shipped ones before that.
+    """
+    reached = [name for name in binary.needed if name in by_name and libraries.is_vendor(name)]
+    exposed: list[str] = []
+    for name in reached:  # grows as it goes
+        library = by_name[name]
+        for need in library.needed:
+            if need not in by_name:
+                continue
+            if library.runpath and need not in (*binary.needed, *exposed):
+                exposed.append(need)
+            if libraries.is_vendor(need) and need not in reached:
+                reached.append(need)
+    return exposed
 
 
 def _declare_provides(part: PartBuild, shipped: Tree, stage: Path) -> None:

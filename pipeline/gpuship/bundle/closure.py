@@ -17,6 +17,7 @@ from gpuship.compat.systems import system_of
 from gpuship.errors import BundleError
 from gpuship.records.plan import PartBuild
 from gpuship.records.target import PackKind
+from gpuship.toolchains.toolchain import Toolchain
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,9 @@ class Library:
         return sorted(file.name for file in self.source.parent.iterdir() if re.fullmatch(pattern, file.name))
 
 
-def added_libraries(part: PartBuild, shipped: Tree, own_names: Iterable[str], folders: Sequence[Path]) -> list[Library]:
+def added_libraries(part: PartBuild, shipped: Tree, own_names: Iterable[str], toolchain: Toolchain) -> list[Library]:
     """`own_names` are the project's files, here or in another part. What is found nowhere is the audit's to report."""
-    supply = _Supply(part, own_names, folders)
+    supply = _Supply(part, own_names, toolchain)
     waiting = deque(name for binary in shipped.binaries.values() for name in binary.libraries)
     for entry in part.shipping.loads:
         waiting += supply.files_meant_by(entry)
@@ -76,11 +77,12 @@ def _folders_with(kind: BinaryKind, trees: Sequence[Tree]) -> list[str]:
 class _Supply:
     """The libraries in a part's toolchain."""
 
-    def __init__(self, part: PartBuild, own_names: Iterable[str], folders: Sequence[Path]) -> None:
+    def __init__(self, part: PartBuild, own_names: Iterable[str], toolchain: Toolchain) -> None:
         self.key = format_for(part.platform.os).library_key
         self._part = part
         self._own = set(map(self.key, own_names))
-        self._folders = folders
+        self._folders = toolchain.library_folders
+        self._libs_folder = toolchain.libs_folder
 
     def must_bundle(self, name: str) -> bool:
         if self.key(name) in self._own or libraries.is_provided(name, self._part.shipping.provides):
@@ -90,11 +92,17 @@ class _Supply:
         family = libraries.family_of(name)
         if family and family.bundled:
             return True
-        return not libraries.is_system(name, self._part.platform.os)
+        return not libraries.is_system(name, self._part.platform.os) or self._is_newer_than_a_machines(name)
+
+    def _is_newer_than_a_machines(self, name: str) -> bool:
+        """Machines have a zlib, but may lack functions of the one from `libs` that the part was linked with."""
+        if self._libs_folder is None or libraries.must_be_the_machines(name):
+            return False
+        return (self._libs_folder / name).exists()
 
     def find(self, name: str) -> Library | None:
         platform = self._part.platform
-        for folder in self._folders:
+        for folder in self._folders_for(name):
             for file in filter(Path.is_file, self._namesakes(folder, name)):
                 binary = read_binary(file)
                 if binary and binary.is_for(platform.os, platform.arch):
@@ -113,6 +121,12 @@ class _Supply:
             f"{self._part.id} loads {entry}, which its toolchain does not have.",
             "Name the file as it is opened, and add its conda-forge package to the part's `libs`.",
         )
+
+    def _folders_for(self, name: str) -> list[Path]:
+        """A compiler brings its own zlib and zstd, which the part was not linked with."""
+        if self._libs_folder and not libraries.family_of(name):
+            return [self._libs_folder, *self._folders]
+        return self._folders
 
     def _namesakes(self, folder: Path, name: str) -> list[Path]:
         if system_of(self._part.platform.os).ignores_case:

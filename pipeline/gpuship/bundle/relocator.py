@@ -4,6 +4,7 @@ import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship.binaries.facts import Binary
@@ -12,17 +13,22 @@ from gpuship.errors import BundleError
 from gpuship.work import process
 
 
+@dataclass(frozen=True)
+class Search:
+    """How a file is to find the release's libraries."""
+
+    folders: Sequence[str]  # relative to its own
+    for_others: Sequence[str] = ()  # libraries that it is to find for files that may not be changed
+
+
 class Relocator(ABC):
     def __init__(self, strip: Path | None, signer: Signer | None) -> None:
         self._strip_program = strip
         self._signer = signer
 
     @abstractmethod
-    def relocate(self, file: Path, binary: Binary, library_folders: Sequence[str]) -> None:
-        """Strips the file, sets its search path and signs it, as far as the format has those and in its order.
-
-        `library_folders` are relative to the file's own folder.
-        """
+    def relocate(self, file: Path, binary: Binary, search: Search) -> None:
+        """Strips the file, sets its search path and signs it, as far as the format has those and in its order."""
 
     def _strip(self, file: Path) -> None:
         """A file that strip warns of is kept whole, since strip may have corrupted it."""

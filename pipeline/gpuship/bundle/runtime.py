@@ -4,10 +4,13 @@ import posixpath
 import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship import events
+from gpuship.bundle.authenticode import Signer
 from gpuship.bundle.closure import Library
+from gpuship.bundle.relocator import Search
 from gpuship.bundle.relocators import relocator_for
 from gpuship.compat.libraries import LibraryFamily
 from gpuship.compat.toolkits import toolkit_version
@@ -30,49 +33,55 @@ _NOTICES = {
 
 
 def runtime_packs(
-    added: Sequence[Library], folders: list[str], toolchain: Toolchain, workspace: Workspace
+    added: Sequence[Library], folders: list[str], toolchain: Toolchain, signer: Signer | None, workspace: Workspace
 ) -> list[Pack]:
     families: dict[str, list[Library]] = defaultdict(list)
     for library in sorted(added, key=lambda library: library.name):
         families[library.family.name].append(library)
-    return [_remembered(members, folders, toolchain, workspace) for _, members in sorted(families.items())]
+    packer = _Packer(folders, toolchain, signer, workspace)
+    return [packer.remembered(members) for _, members in sorted(families.items())]
 
 
-def _remembered(members: list[Library], folders: list[str], toolchain: Toolchain, workspace: Workspace) -> Pack:
-    sources = [_identity(library.source) for library in members]
-    name = codec.digest([code_digest(), sources, folders])[:16]
-    record = workspace.build / "runtime" / f"{name}.json"
-    with locked(record.with_suffix(".lock")):
-        pack = read_sealed(Pack, record)
-        if pack is None or not is_present(pack, workspace):
-            pack = _make(members, folders, toolchain, workspace, name)
-            write_sealed(record, pack)
-    return pack
+@dataclass(frozen=True)
+class _Packer:
+    folders: list[str]
+    toolchain: Toolchain
+    signer: Signer | None
+    workspace: Workspace
+
+    def remembered(self, members: list[Library]) -> Pack:
+        sources = [_identity(library.source) for library in members]
+        name = codec.digest([code_digest(), sources, self.folders, self.signer and self.signer.identity])[:16]
+        record = self.workspace.build / "runtime" / f"{name}.json"
+        with locked(record.with_suffix(".lock")):
+            pack = read_sealed(Pack, record)
+            if pack is None or not is_present(pack, self.workspace):
+                pack = self._make(members, fresh_folder(self.workspace.build / "runtime" / name))
+                write_sealed(record, pack)
+        return pack
+
+    def _make(self, members: list[Library], scratch: Path) -> Pack:
+        family = members[0].family
+        files: dict[str, Path] = {}
+        for library in members:
+            file = library.source.resolve()
+            if family.may_modify:
+                file = shutil.copyfile(file, scratch / library.name)
+                relocator_for(self.toolchain, self.signer).relocate(file, library.binary, Search(["."]))
+            for folder in self.folders:
+                files[posixpath.join(folder, library.name)] = file
+        for title, text in _licences(members[0], scratch).items():
+            files[f"licenses/{family.name}/{title}"] = text
+        platform = self.toolchain.platform
+        pack = write_pack(files, _stem(family, platform), platform.os, self.workspace, family.kind)
+        remove_tree(scratch)
+        return pack
 
 
 def _identity(file: Path) -> tuple[Path, int, int]:
     """Without reading it, since it may be very large."""
     status = file.stat()
     return file.resolve(), status.st_size, status.st_mtime_ns
-
-
-def _make(members: list[Library], folders: list[str], toolchain: Toolchain, workspace: Workspace, name: str) -> Pack:
-    family = members[0].family
-    scratch = fresh_folder(workspace.build / "runtime" / name)
-    files: dict[str, Path] = {}
-    for library in members:
-        file = library.source.resolve()
-        if family.may_modify:
-            file = shutil.copyfile(file, scratch / library.name)
-            relocator_for(toolchain).relocate(file, library.binary, ["."])
-        for folder in folders:
-            files[posixpath.join(folder, library.name)] = file
-    for title, text in _licences(members[0], scratch).items():
-        files[f"licenses/{family.name}/{title}"] = text
-    platform = toolchain.platform
-    pack = write_pack(files, _stem(family, platform), platform.os, workspace, family.kind)
-    remove_tree(scratch)
-    return pack
 
 
 def _licences(library: Library, scratch: Path) -> Mapping[str, Path]:

@@ -116,6 +116,11 @@ def goes_without_saying(file: str) -> bool:
     return is_glibc(file) or _comes_with_windows(file)
 
 
+def must_be_the_machines(file: str) -> bool:
+    """libGL picks the driver for the machine's own display."""
+    return goes_without_saying(file) or file == "libGL.so.1"
+
+
 def is_provided(file: str, provides: tuple[str, ...]) -> bool:
     """A family's name, or any of its files, stands for all of it: cuBLAS and cuBLASLt must be of one release."""
     spellings = {file.lower(), stem(file).lower()}

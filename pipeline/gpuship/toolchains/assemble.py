@@ -105,6 +105,7 @@ def _fetch_libs(toolchain: Toolchain) -> None:
     system = system_of(toolchain.platform.os)
     prefix = toolchain.fetch([*specs, *toolchain.lib_constraints], toolchain.port.conda_platform)
     root = prefix.path / system.conda_root
+    toolchain.libs_root = root
     toolchain.roots.append(root)
     toolchain.library_folders.append(root / system.library_folder)
     pkg_config_folders = [root / "lib" / "pkgconfig", root / "share" / "pkgconfig"]

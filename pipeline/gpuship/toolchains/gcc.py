@@ -55,9 +55,13 @@ def _fetch(toolchain: Toolchain, is_cross: bool) -> None:
         toolchain.link_flags.append(f"-specs={plain_specs}")
     toolchain.roots.append(prefix.path / triple / "sysroot")
     toolchain.has_sysroot = True
-    toolchain.library_folders += [gcc_folder, prefix.path / triple / "lib"]
+    runtime_folders = [gcc_folder, prefix.path / triple / "lib"]
     if not is_cross:
-        toolchain.library_folders.append(prefix.path / "lib")
+        # It has the newest libstdc++. An older one would keep a new machine's Vulkan or GL driver from loading.
+        runtime_folders.insert(0, prefix.path / "lib")
+    toolchain.library_folders += runtime_folders
+    # For what a shared library needs in turn, such as libgomp. A distribution's linker finds that by itself.
+    toolchain.link_flags += [f"-Wl,-rpath-link,{folder}" for folder in runtime_folders]
     toolchain.versions["glibc"] = prefix.version(f"sysroot_{conda_platform}")
 
 

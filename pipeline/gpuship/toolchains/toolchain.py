@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpuship.compat.systems import Port, port_of
+from gpuship.compat.systems import Port, port_of, system_of
 from gpuship.errors import ToolchainError
 from gpuship.host import environment
 from gpuship.records.enums import StrEnum
@@ -78,6 +78,7 @@ class Toolchain:
     roots: list[Path] = field(default_factory=list)  # where a build may find headers and libraries
     has_sysroot: bool = False  # its C library is among the roots, so a build should look nowhere else
     library_folders: list[Path] = field(default_factory=list)  # where the bundler looks, in order
+    libs_root: Path | None = None  # where the part's `libs` are
     toolkit_libs: list[str] = field(default_factory=list)  # those of the part's `libs` that the toolkit brought
     lib_constraints: list[str] = field(default_factory=list)  # packages that the other `libs` must agree with
 
@@ -93,6 +94,13 @@ class Toolchain:
     @property
     def port(self) -> Port:
         return port_of(self.platform.os, self.platform.arch)
+
+    @property
+    def libs_folder(self) -> Path | None:
+        """The one with the shared libraries of `libs`."""
+        if self.libs_root is None:
+            return None
+        return self.libs_root / system_of(self.platform.os).library_folder
 
     @property
     def search_path(self) -> str:

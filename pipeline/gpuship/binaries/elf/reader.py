@@ -3,7 +3,7 @@
 import io
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from mmap import mmap
 from typing import IO, Any, NamedTuple, cast
@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple, cast
 from elftools.elf.elffile import ELFFile
 
 from gpuship.binaries import fatbin
-from gpuship.binaries.facts import X86, Binary, BinaryKind, Import, Span
+from gpuship.binaries.facts import X86, Binary, BinaryKind, Import, Span, appended_after
 from gpuship.records.machine import Arch, Os
 
 _ARCHS = {"EM_X86_64": Arch.X86_64, "EM_AARCH64": Arch.AARCH64, "EM_386": X86}
@@ -64,6 +64,7 @@ def read_elf(data: mmap) -> Binary | None:
         BinaryKind.PROGRAM if is_program else BinaryKind.LIBRARY,
         fatbins=_fatbins(data, sections),
         constants=_spans(sections, ".rodata"),
+        appended=appended_after(data, _described_size(elf, sections.values())),
         musl="PT_INTERP" in segments and b"musl" in segments["PT_INTERP"].data(),
         executable_stack=_has_executable_stack(segments, arch),
         cpu=_declared_cpu(sections),
@@ -87,6 +88,14 @@ def _segments(elf: ELFFile, size: int) -> dict[str, Any]:
     if not segments or any(end > size for end in ends):
         raise ValueError("it is cut short")
     return {segment["p_type"]: segment for segment in segments}
+
+
+def _described_size(elf: ELFFile, sections: Iterable[Any]) -> int:
+    ends = [elf["e_phoff"] + elf["e_phnum"] * elf["e_phentsize"]]
+    ends.append(elf["e_shoff"] + elf.num_sections() * elf["e_shentsize"])
+    ends += [each["p_offset"] + each["p_filesz"] for each in elf.iter_segments()]
+    ends += [each["sh_offset"] + each["sh_size"] for each in sections if each["sh_type"] != "SHT_NOBITS"]
+    return int(max(ends))
 
 
 def _spans(sections: Sections, *names: str) -> tuple[Span, ...]:

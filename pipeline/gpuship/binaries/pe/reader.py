@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import pefile
 
 from gpuship.binaries import fatbin
-from gpuship.binaries.facts import X86, Abi, Binary, BinaryKind, Import, Span
+from gpuship.binaries.facts import X86, Abi, Binary, BinaryKind, Import, Span, appended_after
 from gpuship.records.machine import Arch, Os
 
 _ARCHS = {0x8664: Arch.X86_64, 0xAA64: Arch.AARCH64, 0x14C: X86}
 _GNU_LD_VERSION = 2
+_COFF_SYMBOL_SIZE = 18
 _VERSION_INFO = struct.pack("<I", 0xFEEF04BD)
 _FILE_VERSION = struct.Struct("<8xHH")  # minor, major
 
@@ -52,6 +53,7 @@ def read_pe(data: mmap) -> Binary | None:
         exports=_exports(pe),
         fatbins=tuple(section.span for section in sections if _is_fatbin(data, section)),
         constants=constants,
+        appended=appended_after(data, _described_size(pe, data)),
         abi=_abi(pe, data, needed, constants),
         linker_version=(pe.OPTIONAL_HEADER.MajorLinkerVersion, pe.OPTIONAL_HEADER.MinorLinkerVersion),
         file_version=_file_version(data, dict(sections).get(b".rsrc")),
@@ -69,6 +71,18 @@ def _sections(pe: Any, file_size: int) -> list[_Section]:
     if ends_outside or len(sections) < pe.FILE_HEADER.NumberOfSections:
         raise ValueError("it is cut short")
     return sections
+
+
+def _described_size(pe: Any, data: mmap) -> int:
+    ends = [pe.OPTIONAL_HEADER.SizeOfHeaders]
+    ends += [section.PointerToRawData + section.SizeOfRawData for section in pe.sections]
+    if symbols := pe.FILE_HEADER.PointerToSymbolTable:  # MinGW's, with their names after them
+        names = symbols + pe.FILE_HEADER.NumberOfSymbols * _COFF_SYMBOL_SIZE
+        ends.append(names + int.from_bytes(data[names : names + 4], "little"))
+    if _has_directory(pe, _SIGNATURE):
+        signature = pe.OPTIONAL_HEADER.DATA_DIRECTORY[_SIGNATURE]
+        ends.append(signature.VirtualAddress + signature.Size)
+    return int(max(ends))
 
 
 def _is_fatbin(data: mmap, section: _Section) -> bool:
