@@ -83,6 +83,7 @@ def bench(session: nox.Session) -> None:
     python(session, "benchmarks/split.py")
     python(session, "benchmarks/room.py")
     if session.posargs != ["quick"]:
+        python(session, "benchmarks/configure.py")
         python(session, "benchmarks/cublas.py")
         python(session, "benchmarks/large_pack.py")
         python(session, "benchmarks/release.py", "llama-cpp", *session.posargs)

@@ -1,6 +1,8 @@
 """What builds with a distribution's compilers builds here."""
 
-from kit.project import HEAD, Project
+import pytest
+
+from kit.project import HEAD, Project, unpack_plainly
 
 STARTS = "smoke: [{run: [bin/app], expect: hello}]\n"
 USES_A_LIBRARY = '#include <stdio.h>\nint f(void);\nint main(void) { printf("hello %d", f()); }'
@@ -22,3 +24,69 @@ def test_a_program_links_a_library_that_has_needs_of_its_own(tmp_path):
     config = HEAD.replace("toolkit:", "arch: [x86_64, aarch64], toolkit:") + "parts: {app: {}}\n" + STARTS
     files = {"CMakeLists.txt": lists, "f.cpp": library, "main.c": USES_A_LIBRARY, "matrix.yaml": config}
     assert len(Project(tmp_path, files).json("release", "--version", "1")["targets"]) == 2
+
+
+BOTH = HEAD.replace("[linux]", "[linux, windows]")
+HELLO = '#include <stdio.h>\nint main(void) { puts("hello"); }'
+
+
+def test_a_meson_project_with_a_dependency_and_options(tmp_path, wine):
+    files = {
+        "meson.build": """
+        project('app', 'c')
+        word = '-DWORD="@0@"'.format(get_option('word'))
+        executable('app', 'main.c', c_args: word, dependencies: dependency('zlib'), install: true)
+        """,
+        "meson.options": "option('word', type: 'string')",
+        "main.c": """
+        #include <stdio.h>
+        #include <zlib.h>
+        #if !defined(__SSE4_2__) || !defined(MINE)
+        #error "the part's flags add to the promise's"
+        #endif
+        int main(void) { printf(WORD " %s", zlibVersion()); }
+        """,
+        "matrix.yaml": BOTH + "parts: {app: {libs: [zlib], meson: {word: hello, c_args: -DMINE}}}\n" + STARTS,
+    }
+    project = Project(tmp_path / "it's here", files)
+    targets = project.json("release", "--version", "1")["targets"]
+    assert [all(each["passed"] for each in target["evidence"]) for target in targets] == [True, True]
+    assert project.stages("bundle", "--version", "1") == {}
+
+
+def test_meson_is_chosen_by_its_file_and_gives_the_same_packs_from_any_folder(tmp_path):
+    files = {"meson.build": "project('app', 'c')\nexecutable('app', 'main.c', install: true)"}
+    files |= {"main.c": HELLO.replace('"hello"', "__FILE__"), "matrix.yaml": HEAD + "parts: {app: {}}"}
+    packs = []
+    for folder in ("a", "deeper/b"):
+        project = Project(tmp_path / folder, files)
+        (project / "CMakeLists.txt").unlink()
+        packs.append(project.json("bundle", "--version", "1")["targets"][0]["packs"])
+    assert packs[0] == packs[1]
+
+
+def test_commands_that_run_cmake_get_the_target_and_the_libs(tmp_path, wine):
+    commands = "[[cmake, -GNinja, -B, out], [cmake, --build, out], [cmake, --install, out, --prefix, '{out}']"
+    commands += ", [cp, '{libs}/include/zconf.h', '{out}']]"
+    config = BOTH + f"parts: {{app: {{libs: [zlib], run: {commands}}}}}\n" + STARTS
+    project = Project(tmp_path, {"main.c": HELLO, "matrix.yaml": config})
+    project.edit("CMakeLists.txt", "install(", "find_package(ZLIB REQUIRED)\ninstall(")
+    assert len(project.json("release", "--version", "1")["targets"]) == 2
+
+
+@pytest.mark.parametrize("folder", ["a$b", "a:b"])
+def test_a_folders_name_may_hold_what_the_compile_cache_reads_as_syntax(tmp_path, folder):
+    said = Project(tmp_path / folder)("release", "--version", "1", "--explain").stderr
+    assert "compile cache: " in said
+
+
+def test_a_part_may_keep_its_symbols(project):
+    project.edit("matrix.yaml", "{app: {", "{app: {strip: false, ")
+    project("release", "--version", "1")
+    folder = unpack_plainly(project / "dist/store/app", project.manifest("1")["targets"][0], project / "dist/out")
+    assert b".symtab" in (folder / "bin/app").read_bytes()
+
+
+def test_a_second_cpu_level_is_not_dropped_without_a_word(project):
+    project.write({"matrix.yaml": HEAD + "supports: {cpu: [x86-64-v3, armv8-a, x86-64-v2]}\nparts: {app: {}}"})
+    assert "x86-64-v2 and x86-64-v3 are both for x86_64" in project("plan", status=2).stderr

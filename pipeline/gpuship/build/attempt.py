@@ -16,9 +16,9 @@ from gpuship.build.observing.observer import IntrusionError, Observer, observing
 from gpuship.build.private_copy import PrivateCopy, private_copy
 from gpuship.build.private_repository import shared_git_folder
 from gpuship.build.reads import ReadChecker
-from gpuship.build.registry import build_system_for
 from gpuship.build.sources import SourceTree
 from gpuship.build.surroundings import project_folder, project_top
+from gpuship.build.system import BuildSystem
 from gpuship.build.usage import Usage, usage_of
 from gpuship.errors import BuildError
 from gpuship.host.files import fresh_folder, remove, sha256_file, write_atomically
@@ -35,6 +35,7 @@ from gpuship.work.budget import Budget
 class Attempt:
     part: PartBuild
     tree: SourceTree
+    system: BuildSystem
     toolchain: Toolchain
     workspace: Workspace
     left_out: LeftOut
@@ -79,10 +80,10 @@ class Attempt:
 
     def _build_in_place(self) -> Usage | None:
         """None for a build that changes its source. Several targets are built at once, so each needs a copy then."""
-        if build_system_for(self.part.recipe).writes_to_source:
+        if self.system.writes_to_source:
             return None
         with suppress(IntrusionError), self.job(in_a_copy=False) as job:
-            usage = _build(job)
+            usage = _build(self.system, job)
             if job.observer.traces or not self._touched_files():
                 return usage
         return None
@@ -91,7 +92,7 @@ class Attempt:
         with self.job(in_a_copy=True) as job:
             if not job.observer.traces:
                 self._check_copy(job.source)
-            return _build(job)
+            return _build(self.system, job)
 
     def _touched_files(self) -> list[str]:
         """Unobserved, a file that is gone may be one that the build renamed, as zlib's does."""
@@ -128,11 +129,22 @@ class Attempt:
     def _env(self, source: Path, observer: Observer) -> Mapping[str, str]:
         folder = self.workspace.part(self.part.id)
         env = self.toolchain.env | {"PATH": self.toolchain.search_path, "PYTHONDONTWRITEBYTECODE": "1"}
+        env |= self._pkg_config_env()
         if self.tree.is_download:  # or it would take the commit of the repository that holds the config for its own
             env["GIT_CEILING_DIRECTORIES"] = str(self.workspace.build)
         if observer.traces:
             return env | observer.env | self.cache.checked_env(self.toolchain, source, folder, observer.scratch)
         return env | self.cache.unchecked_env(self.toolchain, source, folder, self.tree.files)
+
+    def _pkg_config_env(self) -> dict[str, str]:
+        """With a sysroot, the builder's own libraries are for another glibc, or another OS."""
+        roots = [self.workspace.out(need.id) for need in self.part.all_needs] + self.toolchain.roots
+        folders = os.pathsep.join(str(root / place / "pkgconfig") for root in roots for place in ("lib", "share"))
+        if self.toolchain.has_sysroot or self.toolchain.libs_root:
+            return {"PKG_CONFIG_LIBDIR": folders}
+        if folders:
+            return {"PKG_CONFIG_PATH": folders}
+        return {}
 
     def _changed_meanwhile(self, what: str) -> BuildError:
         return BuildError(
@@ -141,8 +153,7 @@ class Attempt:
         )
 
 
-def _build(job: Job) -> Usage:
-    system = build_system_for(job.part.recipe)
+def _build(system: BuildSystem, job: Job) -> Usage:
     system.build(job)
     collect_files(job)
     if not any(path.is_file() for path in job.out.rglob("*")):

@@ -13,10 +13,12 @@ from gpuship.build.observing.observer import why_unobserved
 from gpuship.build.reads import ReadChecker
 from gpuship.build.registry import build_system_for
 from gpuship.build.sources import Sources
+from gpuship.build.system import BuildSystem
 from gpuship.host.digests import tree_digest
 from gpuship.host.files import read_record, remove, write_atomically
 from gpuship.records import codec
 from gpuship.records.plan import PartBuild, Plan
+from gpuship.records.settings import Workspace
 from gpuship.records.work import Built, explain
 from gpuship.toolchains.assemble import assemble, check_possible, identity
 from gpuship.toolchains.toolbox import Toolbox
@@ -24,9 +26,14 @@ from gpuship.toolchains.toolchain import Request, Toolchain
 from gpuship.work.budget import Budget
 
 
-def check_buildable(part: PartBuild, toolbox: Toolbox) -> None:
-    """Raises ToolchainError where this machine cannot have the part's compilers. Fetches nothing."""
-    check_possible(_request(part), toolbox)
+def check_buildable(part: PartBuild, toolbox: Toolbox, workspace: Workspace) -> None:
+    """Raises ToolchainError where this machine cannot have the part's compilers. Fetches nothing, not even a source."""
+
+    def has_file(name: str) -> bool:
+        folder = part.recipe.source.folder
+        return folder is not None and (workspace.root / folder / part.recipe.dir / name).is_file()
+
+    check_possible(_request(part, build_system_for(part.recipe, has_file)), toolbox)
 
 
 class Builder:
@@ -44,7 +51,7 @@ class Builder:
             return self.sources.tree(part.recipe.source).text_of(endings)
 
         if part.id not in self._toolchains:
-            request = replace(_request(part), read_source=read_source)
+            request = replace(_request(part, self._system(part)), read_source=read_source)
             self._toolchains[part.id] = assemble(request, self._toolbox)
         return self._toolchains[part.id]
 
@@ -90,6 +97,7 @@ class Builder:
         return Attempt(
             part=part,
             tree=self.sources.tree(part.recipe.source),
+            system=self._system(part),
             toolchain=self.toolchain(part),
             workspace=self._workspace,
             left_out=self.sources.left_out,
@@ -97,6 +105,12 @@ class Builder:
             cache=self._cache,
             checker=self.checker,
         )
+
+    def _system(self, part: PartBuild) -> BuildSystem:
+        def has_file(name: str) -> bool:
+            return (self.sources.tree(part.recipe.source).folder / part.recipe.dir / name).is_file()
+
+        return build_system_for(part.recipe, has_file)
 
     def _inputs(self, part: PartBuild) -> dict[str, str]:
         inputs = {name: str(digest) for name, digest in portable_inputs(part, self.sources).items()}
@@ -109,13 +123,13 @@ class Builder:
         return self._workspace.part(part.id) / "built.json"
 
 
-def _request(part: PartBuild) -> Request:
-    system = build_system_for(part.recipe)
+def _request(part: PartBuild, system: BuildSystem) -> Request:
     return Request(
         platform=part.platform,
         tools=part.recipe.tools,
         libs=part.recipe.libs,
         programs=system.programs,
+        packages=system.packages,
         last_steps=system.toolchain_steps,
         commands=part.recipe.run,
         loads=part.shipping.loads,

@@ -40,8 +40,10 @@ class CompileCache:
         ccache = shutil.which("ccache", path=toolchain.search_path)
         if ccache is None:
             return env
-        places = [str(scratch), str(toolchains_folder()), env["CCACHE_BASEDIR"]]
+        places = [str(scratch), str(toolchains_folder()), str(self._base_folder(source))]
         programs = folder / "bin"
+        if os.pathsep in str(programs):  # PATH could not hold it
+            programs = scratch / "bin"
         _write_program(programs / "ccache", [checked_cache.CACHE, *places, ccache])
         _write_program(programs / checked_cache.COMPILE_PROGRAM, [checked_cache.COMPILE, *places])
         return env | {"PATH": os.pathsep.join([str(programs), toolchain.search_path])}
@@ -54,13 +56,13 @@ class CompileCache:
 
     def _env(self, toolchain: Toolchain, source: Path, folder: Path) -> dict[str, str]:
         env = {
-            "CCACHE_DIR": str(ccache_folder()),
-            "CCACHE_BASEDIR": str(self._base_folder(source)),
+            "CCACHE_DIR": _for_ccache(ccache_folder()),
+            "CCACHE_BASEDIR": _for_ccache(self._base_folder(source)),
             "CCACHE_COMPILERCHECK": f"string:{identity(toolchain)}",
             "CCACHE_DEPEND": "1",  # a miss then costs no extra run of the preprocessor
             "CCACHE_NOHASHDIR": "1",
             "CCACHE_SLOPPINESS": "include_file_ctime,locale",
-            "CCACHE_STATSLOG": str(folder / "build" / STATISTICS),
+            "CCACHE_STATSLOG": _for_ccache(folder / "build" / STATISTICS),
         }
         if self._shared:
             env["CCACHE_REMOTE_STORAGE"] = self._serve(self._shared)
@@ -74,7 +76,9 @@ class CompileCache:
         common = Path(os.path.commonpath([self._root, source]))
         if common == common.parent:
             # Under the file system's root, the toolchain's own headers would get paths that depend on the checkout's.
-            return self._root
+            common = self._root
+        while os.pathsep in str(common):  # ccache would take it for a list
+            common = common.parent
         return common
 
     def _serve(self, location: str) -> str:
@@ -85,6 +89,11 @@ class CompileCache:
             if self._remote_storage is None:
                 self._remote_storage = self._cleanup.enter_context(serving(location))
             return self._remote_storage
+
+
+def _for_ccache(path: Path) -> str:
+    """It expands variables in its settings."""
+    return str(path).replace("$", "$$")
 
 
 def _write_program(path: Path, arguments: list[str]) -> None:

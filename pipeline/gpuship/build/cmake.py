@@ -8,6 +8,7 @@ from pathlib import Path
 from gpuship import events
 from gpuship.build import absent_libraries, launcher
 from gpuship.build.job import Job
+from gpuship.build.system import HasFile
 from gpuship.compat.systems import system_of
 from gpuship.compat.tables import numbers
 from gpuship.errors import BuildError, ConfigError
@@ -22,11 +23,12 @@ _FIRST_NINJA_WITH_JOBSERVER = (1, 13)
 
 class CMake:
     programs: tuple[str, ...] = ("cmake", "ninja")
+    packages: tuple[str, ...] = ()
     toolchain_steps: tuple[Step, ...] = ()
     writes_to_source = False
     how_to_ship = "Add install() rules to the CMake project, or name them in `files`."
 
-    def claims(self, recipe: Recipe) -> bool:
+    def claims(self, recipe: Recipe, has_file: HasFile) -> bool:
         return True
 
     def build(self, job: Job) -> None:
@@ -40,24 +42,34 @@ class CMake:
 
 def settings(job: Job, ccache: Path | None) -> dict[str, str]:
     """The variables that the project is configured with. The part's own come last, and win."""
-    prefixes = _prefixes(job)
     variables = {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_INSTALL_PREFIX": job.out.as_posix(),
-        "CMAKE_INSTALL_LIBDIR": "lib",
-        "CMAKE_PREFIX_PATH": _path_list(prefixes),
         "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
+        **target_settings(job),
+    }
+    return variables | _launchers(job.toolchain, ccache) | _part_settings(job)
+
+
+def target_settings(job: Job) -> dict[str, str]:
+    """What any CMake must know of the target, whoever runs it."""
+    variables = {
+        "CMAKE_INSTALL_LIBDIR": "lib",
+        "CMAKE_PREFIX_PATH": _path_list(job.prefixes),
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # or CMake 4 refuses older projects
         **job.toolchain.cmake,
     }
     if job.toolchain.has_sysroot:
-        variables |= _search_only([*prefixes, job.source, job.build])
-    return variables | _launchers(job.toolchain, ccache) | _part_settings(job)
+        own_folders = [job.source, job.build]
+        if job.part.recipe.run:  # one command may install there what the next one looks for
+            own_folders.append(job.out)
+        variables |= _search_only([*job.prefixes, *own_folders])
+    return variables
 
 
 def configure(job: Job, ccache: Path | None, env: dict[str, str]) -> None:
     """Starts again with a full search if a library that was taken for absent may be there after all."""
-    absent = absent_libraries.expected(job, _prefixes(job))
+    absent = absent_libraries.expected(job, job.prefixes)
     try:
         _generate(job, ccache, env, absent_libraries.cmake_arguments(job, absent))
         if not absent_libraries.any_turned_up(job, absent):
@@ -67,10 +79,6 @@ def configure(job: Job, ccache: Path | None, env: dict[str, str]) -> None:
             raise
     fresh_folder(job.build)
     _generate(job, ccache, env, [])
-
-
-def _prefixes(job: Job) -> list[Path]:
-    return [job.workspace.out(need.id) for need in job.part.all_needs] + job.toolchain.roots
 
 
 def _find_ccache(job: Job) -> Path | None:

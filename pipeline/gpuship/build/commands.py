@@ -1,6 +1,8 @@
 """Builds a part with its own `run` commands."""
 
+from gpuship.build.cmake_toolchain import toolchain_env
 from gpuship.build.job import Job
+from gpuship.build.system import HasFile
 from gpuship.errors import BuildError
 from gpuship.records.plan import Recipe
 from gpuship.toolchains import go, rust
@@ -9,11 +11,12 @@ from gpuship.toolchains.toolchain import Step
 
 class Commands:
     programs: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
     toolchain_steps: tuple[Step, ...] = (go.add, rust.add)
     writes_to_source = True
     how_to_ship = "Write to {out}, or name them in `files`."
 
-    def claims(self, recipe: Recipe) -> bool:
+    def claims(self, recipe: Recipe, has_file: HasFile) -> bool:
         return bool(recipe.run)
 
     def build(self, job: Job) -> None:
@@ -22,7 +25,7 @@ class Commands:
         if not cwd.is_dir():
             raise BuildError(f"The source of {job.part.id} has no folder {recipe.dir}.", "Correct `dir`.")
         ours = job.toolchain.flag_variables | job.toolchain.run_env | {"CARGO_TARGET_DIR": str(job.build)}
-        env = job.with_part_env(ours)
+        env = job.with_part_env(ours | toolchain_env(job))
         with job.budget.parallel(joins=False) as job_limits:
             for command in recipe.run:
                 job.run([job.fill(word) for word in command], cwd, job_limits | env)

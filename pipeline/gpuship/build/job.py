@@ -52,10 +52,17 @@ class Job:
     def log(self) -> Path:
         return self.workspace.log(self.part.id)
 
+    @property
+    def prefixes(self) -> list[Path]:
+        """Where it may find headers and libraries."""
+        return [self.workspace.out(need.id) for need in self.part.all_needs] + self.toolchain.roots
+
     def fill(self, text: str) -> str:
         """Replaces the placeholders that stand for folders."""
         folders = {"source": self.source, "build": self.build, "out": self.out}
         folders |= {f"parts.{need.name}": self.workspace.out(need.id) for need in self.part.all_needs}
+        if self.toolchain.libs_root:
+            folders["libs"] = self.toolchain.libs_root
         return fill(text, {name: folder.as_posix() for name, folder in folders.items()})
 
     def fill_flags(self, text: str) -> str:

@@ -43,7 +43,7 @@ def bundle(part: PartBuild, toolchain: Toolchain, signer: Signer | None, workspa
     added = added_libraries(part, shipped, own_names, toolchain)
     by_name = _by_name([*needed, shipped]) | {library.name: library.binary for library in added}
 
-    relocator = relocator_for(toolchain, signer)
+    relocator = relocator_for(toolchain, signer, strips=part.shipping.strip)
     for path, binary in shipped.binaries.items():
         if binary.kind == BinaryKind.STATIC:
             clear_stamps(stage / path)

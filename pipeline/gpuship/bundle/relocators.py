@@ -73,5 +73,5 @@ def _kept_at_the_end(file: Path, appended: Span) -> Iterator[None]:
 RELOCATORS: dict[Os, type[Relocator]] = {Os.LINUX: ElfRelocator, Os.WINDOWS: PeRelocator}
 
 
-def relocator_for(toolchain: Toolchain, signer: Signer | None = None) -> Relocator:
-    return RELOCATORS[toolchain.platform.os](toolchain.strip, signer)
+def relocator_for(toolchain: Toolchain, signer: Signer | None, *, strips: bool = True) -> Relocator:
+    return RELOCATORS[toolchain.platform.os](toolchain.strip if strips else None, signer)

@@ -162,6 +162,7 @@ def _known_gpu(text: str) -> str:
 Many = Annotated[list[T], BeforeValidator(_as_list)]
 Text = Annotated[str, BeforeValidator(_as_text)]
 CMakeValue = Annotated[Text, BeforeValidator(_as_cmake_list)]
+MesonOption = Annotated[str, shaped(r"\w[\w.:+-]*", "a Meson option", "such as default_library")]
 Name = Annotated[str, checked(lambda text: check_segment("name", text))]
 Os = Annotated[str, checked(names.os_name)]
 Arch = Annotated[str, checked(names.arch_name)]

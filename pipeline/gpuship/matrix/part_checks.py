@@ -38,8 +38,12 @@ def _check_keys(loaded: Loaded, name: str, part: PartKeys) -> None:
     for key in ("compiler", "split"):
         if getattr(part, key) and not _ever_has_native_code(loaded.config.parts[name]):
             raise loaded.error(("parts", name, key), "This is for CUDA parts.", "Remove it, or add `toolkit: cuda`.")
-    if part.run and (part.cmake or part.cmake_targets):
+    has_cmake_keys = bool(part.cmake or part.cmake_targets)
+    if part.run and has_cmake_keys:
         raise loaded.error(("parts", name, "run"), "A part is built by `run` or by CMake.", "Make it two parts.")
+    if part.meson is not None and (part.run or has_cmake_keys):
+        message = "A part is built by one of Meson, CMake and `run`."
+        raise loaded.error(("parts", name, "meson"), message, "Make it two parts.")
 
 
 def _ever_has_native_code(part: Part) -> bool:

@@ -131,6 +131,7 @@ class PartResolver:
             dir=fill(part.dir, values),
             cmake=fill_values(part.cmake, values),
             cmake_targets=fill_each(part.cmake_targets, values),
+            meson=None if part.meson is None else fill_values(part.meson, values),
             run=tuple(fill_each(command, values) for command in part.run),
             env=fill_values(part.env, values),
             tools=fill_each(part.tools, values),
@@ -149,6 +150,7 @@ class PartResolver:
             loads=fill_each(promised.cell.own_libraries(part.loads), values),
             provides=provides,
             optional=part.optional,
+            strip=part.strip,
             authenticode=self._authenticode(promised.cell),
         )
 

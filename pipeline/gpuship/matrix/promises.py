@@ -102,9 +102,13 @@ def _glibc(loaded: Loaded, cell: Cell) -> str | None:
 
 def _cpu(loaded: Loaded, cell: Cell) -> str:
     """The config has one list for the levels of every architecture."""
-    for level in loaded.config.supports.cpu:
-        if level in table("machines")["cpus"][cell.arch]:
-            return level
+    given = [level for level in table("machines")["cpus"][cell.arch] if level in loaded.config.supports.cpu]
+    if len(given) > 1:
+        message = f"{' and '.join(given)} are both for {cell.arch}, and a target has one oldest level."
+        remedy = f"Keep {given[0]}. Code for a newer CPU goes into a library that the program chooses at run time."
+        raise loaded.error(("supports", "cpu"), message, remedy)
+    if given:
+        return str(given[0])
     return str(table("machines")["default_cpu"][cell.arch])
 
 

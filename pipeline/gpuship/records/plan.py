@@ -45,6 +45,7 @@ class Recipe:
     dir: str = "."
     cmake: Mapping[str, str] = field(default_factory=dict)
     cmake_targets: tuple[str, ...] = ()
+    meson: Mapping[str, str] | None = None
     run: tuple[tuple[str, ...], ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     tools: tuple[str, ...] = ()
@@ -61,6 +62,7 @@ class Shipping:
     loads: tuple[str, ...] = ()
     provides: tuple[str, ...] = ()
     optional: bool = False
+    strip: bool = True
     authenticode: Authenticode | None = None
 
 

@@ -51,13 +51,13 @@ def target_abilities(plan: Plan) -> Iterator[TargetAbility]:
     toolbox = Toolbox(Lock(plan.lock_file), system=plan.system)
     tester = Tester(plan, ExitStack())
     for planned in plan.targets:
-        yield TargetAbility(planned.target.id, _building(planned, toolbox), abilities.of_target(planned, tester))
+        yield TargetAbility(planned.target.id, _building(planned, toolbox, plan), abilities.of_target(planned, tester))
 
 
-def _building(planned: PlannedTarget, toolbox: Toolbox) -> Ability:
+def _building(planned: PlannedTarget, toolbox: Toolbox, plan: Plan) -> Ability:
     try:
         for part in planned.parts:
-            check_buildable(part, toolbox)
+            check_buildable(part, toolbox, plan.workspace)
     except GpushipError as error:
         return Ability("build", False, str(error))
     compilers = dict.fromkeys(catalog.route(part.platform) for part in planned.parts)

@@ -46,7 +46,7 @@ class Parts:
         for part in parts:
             before = self._record(part)
             if before is None or self._why_changed(part, before):
-                check_buildable(part, self._toolbox)
+                check_buildable(part, self._toolbox, self._plan.workspace)
 
     def built(self, part: PartBuild) -> Built:
         def build() -> Built:

@@ -1,6 +1,5 @@
 """Puts a part's toolchain together."""
 
-import os
 import re
 from collections.abc import Callable
 
@@ -95,6 +94,9 @@ def _fetch_build_tools(toolchain: Toolchain) -> None:
     """For every part, since its own commands may run them too."""
     prefix = toolchain.fetch(["cmake", "ninja", "ccache"])
     ours = {name: prefix.version(name) for name in ("cmake", "ninja")}
+    if packages := toolchain.request.packages:
+        prefix = toolchain.fetch(packages)
+        ours |= {name: prefix.version(name) for name in packages}
     toolchain.versions = ours | toolchain.versions
 
 
@@ -108,8 +110,6 @@ def _fetch_libs(toolchain: Toolchain) -> None:
     toolchain.libs_root = root
     toolchain.roots.append(root)
     toolchain.library_folders.append(root / system.library_folder)
-    pkg_config_folders = [root / "lib" / "pkgconfig", root / "share" / "pkgconfig"]
-    toolchain.env["PKG_CONFIG_LIBDIR"] = os.pathsep.join(map(str, pkg_config_folders))
     if toolchain.dialects[Language.C] == Dialect.GNU:
         toolchain.link_flags += [f"-L{toolchain.link_prefix}{root / 'lib'}", f"-Wl,-rpath-link,{root / 'lib'}"]
         toolchain.add_c_and_cxx_flag(f"-isystem{root / 'include'}")

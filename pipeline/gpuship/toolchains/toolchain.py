@@ -50,6 +50,7 @@ class Request:
     libs: tuple[str, ...]
     # From its build system:
     programs: tuple[str, ...]
+    packages: tuple[str, ...] = ()
     last_steps: tuple[Step, ...]
     # Where a toolkit looks for the names of its libraries, to fetch them unasked:
     commands: tuple[tuple[str, ...], ...]
