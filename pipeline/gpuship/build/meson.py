@@ -25,7 +25,7 @@ class Meson:
     def claims(self, recipe: Recipe, has_file: HasFile) -> bool:
         if recipe.meson is not None:
             return True
-        if recipe.cmake or recipe.cmake_targets:
+        if recipe.cmake or recipe.cmake_targets or recipe.preset:
             return False
         return has_file("meson.build") and not has_file("CMakeLists.txt")
 

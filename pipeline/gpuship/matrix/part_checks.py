@@ -38,7 +38,7 @@ def _check_keys(loaded: Loaded, name: str, part: PartKeys) -> None:
     for key in ("compiler", "split"):
         if getattr(part, key) and not _ever_has_native_code(loaded.config.parts[name]):
             raise loaded.error(("parts", name, key), "This is for CUDA parts.", "Remove it, or add `toolkit: cuda`.")
-    has_cmake_keys = bool(part.cmake or part.cmake_targets)
+    has_cmake_keys = bool(part.cmake or part.cmake_targets or part.preset)
     if part.run and has_cmake_keys:
         raise loaded.error(("parts", name, "run"), "A part is built by `run` or by CMake.", "Make it two parts.")
     if part.meson is not None and (part.run or has_cmake_keys):

@@ -7,7 +7,7 @@ from gpuship.compat.systems import port_of, system_of
 from gpuship.compat.vendors import NO_TOOLKIT, native_vendor_of
 from gpuship.matrix.cells import Cell, matches, overridden
 from gpuship.matrix.config import Loaded
-from gpuship.matrix.placeholders import fill_each, fill_values, placeholders_in
+from gpuship.matrix.placeholders import fill_each, fill_optional, fill_values, placeholders_in
 from gpuship.matrix.promises import Promised
 from gpuship.matrix.schema import PartKeys
 from gpuship.records import codec
@@ -102,6 +102,7 @@ class PartResolver:
             cpu=promised.target.supports.cpu,
             gcc=self._gcc(cell),
             system=self._config.has_system_toolchains,
+            symbols=self._config.symbols,
         )
         if part.toolkit is None:
             return platform
@@ -131,6 +132,7 @@ class PartResolver:
             dir=fill(part.dir, values),
             cmake=fill_values(part.cmake, values),
             cmake_targets=fill_each(part.cmake_targets, values),
+            preset=fill_optional(part.preset, values),
             meson=None if part.meson is None else fill_values(part.meson, values),
             run=tuple(fill_each(command, values) for command in part.run),
             env=fill_values(part.env, values),

@@ -35,6 +35,7 @@ class Platform:
     gcc: int | None = None  # a major version that every CUDA toolkit of this OS and arch accepts
     compiler: Compiler | None = None  # the Windows CUDA route, where it is pinned
     system: bool = False
+    symbols: bool = False  # whether it is compiled with debug information, to be published apart
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Recipe:
     dir: str = "."
     cmake: Mapping[str, str] = field(default_factory=dict)
     cmake_targets: tuple[str, ...] = ()
+    preset: str | None = None
     meson: Mapping[str, str] | None = None
     run: tuple[tuple[str, ...], ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
