@@ -1,9 +1,10 @@
-"""Fetches and unpacks a source that is an archive, from its URL or from the Python package index."""
+"""Fetches and unpacks a source that is no folder of the user's, and applies its patches."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpuship.archives.unpack import unpack
+from gpuship.build.patches import Patch, apply_patch
 from gpuship.host.digests import Entry, scan
 from gpuship.host.files import fresh_folder, locked, read_record, remove_tree, write_atomically
 from gpuship.host.web_address import path_in
@@ -12,24 +13,29 @@ from gpuship.records.plan import Source
 from gpuship.toolchains.lock import Lock
 
 
-def download_source(source: Source, folder: Path, lock: Lock) -> dict[str, Entry]:
+def download_source(
+    source: Source, patches: Sequence[Patch], folder: Path, lock: Lock, config: Path
+) -> dict[str, Entry]:
     """Gives the files of `folder`. One that is not as it was unpacked is unpacked again."""
     record = folder.with_suffix(".unpacked")
     memo = folder.with_suffix(".json")
     with locked(folder.with_suffix(".lock")):
         entries = scan(folder, memo, _is_gits)
-        if read_record(str, record) != _digest(entries):
-            _unpack(source, folder, lock)
+        if read_record(str, record) != _digest(entries, patches):
+            _unpack(_archive(source, lock, config, folder.with_suffix(".checkout")), patches, folder)
             entries = scan(folder, memo, _is_gits)
-            write_atomically(record, codec.dumps(_digest(entries)))
+            write_atomically(record, codec.dumps(_digest(entries, patches)))
     return entries
 
 
-def _unpack(source: Source, folder: Path, lock: Lock) -> None:
+def _unpack(archive: Path, patches: Sequence[Patch], folder: Path) -> None:
     partial = folder.with_suffix(".partial")
-    unpack(_archive(source, lock), fresh_folder(partial))
+    unpack(archive, fresh_folder(partial))
+    top = _without_top_folder(partial)
+    for patch in patches:
+        apply_patch(patch, top)
     remove_tree(folder)
-    _without_top_folder(partial).rename(folder)
+    top.rename(folder)
     remove_tree(partial)
 
 
@@ -38,14 +44,18 @@ def _is_gits(path: Path) -> bool:
     return path.name == ".git"
 
 
-def _digest(entries: Mapping[str, Entry]) -> str:
-    return codec.digest({name: (entry.digest, entry.status.st_mode) for name, entry in entries.items()})
+def _digest(entries: Mapping[str, Entry], patches: Sequence[Patch]) -> str:
+    files = {name: (entry.digest, entry.status.st_mode) for name, entry in entries.items()}
+    return codec.digest([files, [patch.digest for patch in patches]])
 
 
-def _archive(source: Source, lock: Lock) -> Path:
+def _archive(source: Source, lock: Lock, config: Path, scratch: Path) -> Path:
+    from gpuship.build.git_source import commit_archive
     from gpuship.host.download import cached_download
     from gpuship.toolchains import pypi
 
+    if source.git is not None:
+        return commit_archive(source.git, source.commit or "", config.parent, scratch)
     if source.pypi is not None:
         return pypi.source_package(source.pypi, lock)
     url = source.url or ""

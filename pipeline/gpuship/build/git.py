@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuship.errors import ToolchainError
 from gpuship.host import environment
 from gpuship.records import codec
 from gpuship.work import process
@@ -16,6 +17,13 @@ _UNTRACKED = "? "
 class GitState:
     commit: str  # a digest of the commit and its tags, which every clone agrees on
     rest: str  # a digest of the branch, the other refs and the uncommitted changes
+
+
+def program(needed_by: str) -> str:
+    found = shutil.which("git")
+    if found is None:
+        raise ToolchainError(f"{needed_by} needs git, which is not on PATH.", "Install git.")
+    return found
 
 
 def work_tree_of(folder: Path) -> Path | None:

@@ -7,13 +7,15 @@ from gpuship.version import CODE_INPUT, code_digest
 
 
 def portable_inputs(part: PartBuild, sources: Sources) -> dict[str, str | None]:
-    """The same on every machine. None for a source folder that is not on this one."""
+    """The same on every machine. None for a source folder or a patch that is not on this one."""
     inputs: dict[str, str | None] = {
         "the source": sources.digest(part.recipe.source),
         **{f"`{key}`": codec.digest(value) for key, value in codec.to_json(part.recipe).items()},
         "the promise": codec.digest(part.platform),
         CODE_INPUT: code_digest(),
     }
+    if part.recipe.source.patches:
+        inputs["a patch"] = sources.patches_digest(part.recipe.source)
     for need in part.needs:
         inputs[f"the part {need.name}"] = _digest_of_inputs(need, sources)
     return inputs

@@ -71,8 +71,9 @@ def _make_copy(tree: SourceTree, place: Path, workspace: Workspace, left_out: Le
     ignored = git.ignored_paths(survey.project)
     _copy_surroundings(survey.surroundings(), copy)
     _copy_tree(tree, copy)
+    patched = {tree.folder / name for name in tree.patched}  # one that a patch removed must not come back
     for path in _extras(survey, ignored, left_out):
-        if not os.path.lexists(copy.copy_of(path)):
+        if path not in patched and not os.path.lexists(copy.copy_of(path)):
             _copy_input(path, copy, is_watched=not left_out.is_ours(path))
     work_trees = _work_trees(copy)
     for work_tree in work_trees:
@@ -101,10 +102,11 @@ def _copy_surroundings(surroundings: Surroundings, copy: PrivateCopy) -> None:
 def _copy_tree(tree: SourceTree, copy: PrivateCopy) -> None:
     """What a link leads to outside the source is copied in its place, unless the copy has that anyway."""
     copy.folder.mkdir(parents=True, exist_ok=True)
+    patched_links = {_first_link(tree.folder, name) for name in tree.patched}
     for name, entry in tree.entries.items():
         path = tree.folder / name
         link = None if entry.path == path else _first_link(tree.folder, name)
-        if link is None or not _works_in(copy, link):
+        if link is None or link in patched_links or not _works_in(copy, link):
             _copy(entry.path, copy.folder / name)
         elif not os.path.lexists(copy.copy_of(link)):
             _copy(link, copy.copy_of(link))

@@ -2,16 +2,20 @@
 
 import functools
 import os
+import posixpath
 import stat
 import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from gpuship.build.downloads import download_source
 from gpuship.build.left_out import LeftOut
 from gpuship.build.observing.journal import stamp
+from gpuship.build.overlay import patched_entries
+from gpuship.build.patches import Patch, read_patch
 from gpuship.errors import ConfigError
 from gpuship.host.digests import Entry, scan
 from gpuship.records import codec
@@ -22,10 +26,13 @@ from gpuship.toolchains.lock import Lock
 class SourceTree:
     """A source as it was when this run read it."""
 
-    def __init__(self, folder: Path, entries: Mapping[str, Entry], *, is_download: bool) -> None:
+    def __init__(
+        self, folder: Path, entries: Mapping[str, Entry], *, is_download: bool, patched: frozenset[str] = frozenset()
+    ) -> None:
         self.folder = folder
         self.entries = entries
         self.is_download = is_download
+        self.patched = patched  # the names for which `folder` is not right, so that only a copy can be built
         self.files = {name: entry.digest for name, entry in entries.items() if entry.digest}
         self._texts: dict[tuple[str, ...], str] = {}
 
@@ -40,6 +47,12 @@ class SourceTree:
         kinds = {name: stat.S_IFMT(mode) | mode & stat.S_IXUSR for name, mode in modes.items()}
         return codec.digest({name: kind for name, kind in kinds.items() if kind != stat.S_IFREG})
 
+    def has_file(self, name: str) -> bool:
+        name = posixpath.normpath(name)
+        if name in self.patched:
+            return name in self.files
+        return (self.folder / name).is_file()
+
     def has_changed(self, name: str) -> bool:
         """Also true after an edit that was undone."""
         entry = self.entries[name]
@@ -51,7 +64,7 @@ class SourceTree:
     def text_of(self, endings: tuple[str, ...]) -> str:
         """The files whose names end so, as one text."""
         if endings not in self._texts:
-            paths = [self.folder / name for name in self.files if name.endswith(endings)]
+            paths = [self.entries[name].path for name in self.files if name.endswith(endings)]
             self._texts[endings] = "".join(path.read_text(errors="replace") for path in paths if path.is_file())
         return self._texts[endings]
 
@@ -65,27 +78,36 @@ class Sources:
         self.left_out = LeftOut(plan)
         self._trees: dict[Source, SourceTree] = {}
         self._absent: set[Source] = set()
-        self._mutex = threading.Lock()
+        self._patch = functools.cache(lambda name: read_patch(name, plan.config))
+        self._mutex = threading.RLock()
 
     def digest(self, source: Source) -> str | None:
         """Needs no download. None where the folder did not travel to this machine."""
-        if source.folder is None:
-            return codec.digest(source)
-        if source in self._absent or not self._beside_config(source.folder).is_dir():
+        if source in self._absent:
             return None
-        return self.tree(source).digest
+        if source.folder is None:
+            return codec.digest(_unpatched(source))
+        if not self._beside_config(source.folder).is_dir():
+            return None
+        return self.tree(_unpatched(source)).digest
+
+    def patches_digest(self, source: Source) -> str | None:
+        """None where they did not travel to this machine."""
+        if source in self._absent and not self._has_patches(source):
+            return None
+        return codec.digest([patch.digest for patch in self._patches(source)])
 
     def kinds(self, source: Source) -> str:
         """Needs no download either: an archive's own digest covers them."""
         if source.folder is None:
             return ""
-        return self.tree(source).kinds
+        return self.tree(_unpatched(source)).kinds
 
     def top_names(self, source: Source) -> tuple[str, ...]:
         """What shows that a source folder is on a machine. Tests' data does not, since it may be brought alone."""
         if source.folder is None:
             return ()
-        tree = self.tree(source)
+        tree = self.tree(_unpatched(source))
         names = {name.partition("/")[0] for name in tree.files}
         for data in self._test_data():
             names = {name for name in names if not data.is_relative_to(tree.folder / name)}
@@ -93,6 +115,8 @@ class Sources:
 
     def note_if_absent(self, source: Source, top_names: Sequence[str]) -> None:
         """The default source is the config's folder, which exists even where only the config was brought."""
+        if not self._has_patches(source):
+            self._absent.add(source)
         if source.folder is None or not top_names:
             return
         folder = self._beside_config(source.folder)
@@ -108,13 +132,27 @@ class Sources:
     def _read(self, source: Source) -> SourceTree:
         own_place = self._plan.workspace.build / "sources" / codec.digest(source)[:12]
         if source.folder is None:
-            entries = download_source(source, own_place, self._lock)
+            entries = download_source(source, self._patches(source), own_place, self._lock, self._plan.config)
             return SourceTree(own_place, entries, is_download=True)
+        if source.patches:
+            original = self.tree(_unpatched(source))
+            entries = patched_entries(original.entries, self._patches(source), own_place)
+            names = frozenset(
+                name for name in {*entries, *original.entries} if entries.get(name) != original.entries.get(name)
+            )
+            return SourceTree(original.folder, entries, is_download=False, patched=names)
         folder = self._beside_config(source.folder)
         if not folder.is_dir():
             raise ConfigError(f"The source {folder} is not a folder.", f"Check `source` in {self._plan.config}.")
         entries = scan(folder, own_place.with_suffix(".json"), self.left_out)
         return SourceTree(folder, _without_our_output(entries), is_download=False)
+
+    def _patches(self, source: Source) -> list[Patch]:
+        with self._mutex:
+            return [self._patch(name) for name in source.patches]
+
+    def _has_patches(self, source: Source) -> bool:
+        return all(self._beside_config(name).exists() for name in source.patches)
 
     def _beside_config(self, path: str) -> Path:
         return (self._plan.config.parent / path).resolve()
@@ -123,6 +161,10 @@ class Sources:
         tests = [test for planned in self._plan.targets for test in planned.tests]
         files = [file for test in tests for file in test.data.values()]
         return {self._beside_config(file.path) for file in files if file.path}
+
+
+def _unpatched(source: Source) -> Source:
+    return replace(source, patches=())
 
 
 def _without_our_output(entries: Mapping[str, Entry]) -> dict[str, Entry]:

@@ -132,6 +132,10 @@ def _commands(value: Any) -> Any:
     return [value]
 
 
+def _with_slashes(path: str) -> str:
+    return path.replace("\\", "/")
+
+
 def _inside(text: str) -> str:
     path = PurePosixPath(text.replace("\\", "/"))
     if path.is_absolute() or ".." in path.parts or ":" in text:
@@ -176,6 +180,16 @@ Inside = Annotated[str, checked(_inside)]
 Regex = Annotated[str, AfterValidator(_regex)]
 Sha256 = Annotated[str, shaped("[0-9a-fA-F]{64}", "a SHA-256", "sha256sum prints it"), AfterValidator(str.lower)]
 Url = Annotated[str, shaped(r"(https?|file)://.+", "a URL", "https://example.com/file.tar.gz")]
+# git would take a leading - for a flag, and NAME:: for a program to run.
+GitAddress = Annotated[str, shaped(r"(?!-|[\w+.-]+::).+", "a repository's address", "https://example.com/app.git")]
+Commit = Annotated[
+    str,
+    shaped(
+        "[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", "a commit's full id", "`git rev-parse TAG` prints it, since a name can move"
+    ),
+    AfterValidator(str.lower),
+]
+Path = Annotated[str, shaped(r"[^\0]+", "a file's path", "patches/fix.patch"), AfterValidator(_with_slashes)]
 Variable = Annotated[str, shaped(r"[^=\s]+", "a variable's name", "NAME")]
 CondaPackage = Annotated[
     str, shaped(r"[\w.-]+(\s*[=<>!~ ][^:/\[]*)?", "a conda-forge package", "go=1.24, with no channel")

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from gpuship.compat.systems import port_of, system_of
 from gpuship.compat.vendors import NO_TOOLKIT, native_vendor_of
+from gpuship.matrix import schema
 from gpuship.matrix.cells import Cell, matches, overridden
 from gpuship.matrix.config import Loaded
 from gpuship.matrix.placeholders import fill_each, fill_optional, fill_values, placeholders_in
 from gpuship.matrix.promises import Promised
-from gpuship.matrix.schema import PartKeys
+from gpuship.matrix.schema import Part, PartKeys
 from gpuship.records import codec
 from gpuship.records.plan import PartBuild, Platform, Recipe, Shipping, Source
 from gpuship.records.settings import Authenticode
@@ -25,8 +26,16 @@ def parts_in(loaded: Loaded, cell: Cell) -> dict[str, PartKeys]:
             continue
         keys: PartKeys = overridden(part, part.overrides, cell)
         if keys.toolkit is None or cell.uses(keys.toolkit):
-            parts[name] = keys
+            parts[name] = keys.model_copy(update={"source": _source_in(loaded, part, cell)})
     return parts
+
+
+def _source_in(loaded: Loaded, part: Part, cell: Cell) -> schema.Source:
+    source = loaded.config.source.over(schema.Source(folder="."))
+    for keys in (part, *part.overrides):
+        if keys.source and matches(keys.when, cell):
+            source = keys.source.over(source)
+    return source
 
 
 class PartResolver:
@@ -126,9 +135,10 @@ class PartResolver:
         return newest
 
     def _recipe(self, part: PartKeys, values: Mapping[str, str]) -> Recipe:
-        source = part.source or self._config.source
+        assert part.source is not None
+        origin = fill_values(part.source.model_dump(exclude_none=True, exclude={"patches"}), values)
         return Recipe(
-            source=Source(**fill_values(source.model_dump(exclude_none=True), values)),
+            source=Source(**origin, patches=fill_each(part.source.patches, values)),
             dir=fill(part.dir, values),
             cmake=fill_values(part.cmake, values),
             cmake_targets=fill_each(part.cmake_targets, values),

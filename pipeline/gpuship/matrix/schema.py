@@ -40,12 +40,25 @@ class Matrix(When):
 
 
 class Source(Section):
-    """A folder's path as plain text, or a download."""
+    """A folder's path as plain text, or this long form. See [sources](sources.md)."""
 
     folder: str | None = key("A folder, relative to the config.")
     url: f.Url | None = key("A tar or zip archive. A single top folder in it is dropped.")
     sha256: f.Sha256 | None = key("The digest of `url`.")
     pypi: f.PinnedPackage | None = key("A source package, as `NAME==VERSION`.")
+    git: f.GitAddress | None = key("A repository's address or folder. Its submodules come with it.")
+    commit: f.Commit | None = key("The full id of a commit in `git`.")
+    patches: Many[f.Path] = key("Files, relative to the config, applied in order. Your own folder is not changed.", [])
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind for kind in (self.folder, self.url, self.pypi, self.git) if kind is not None]
+
+    def over(self, outer: "Source") -> "Source":
+        """One that has only patches adds them to the source that would count without it."""
+        if self.kinds:
+            return self
+        return outer.model_copy(update={"patches": [*outer.patches, *self.patches]})
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -56,9 +69,14 @@ class Source(Section):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         _refuse_address(self.folder, "folder")
-        given = [kind for kind in (self.folder, self.url, self.pypi) if kind is not None]
-        if len(given) != 1 or not _both_or_neither(self.url, self.sha256):
-            raise problem("This is not one source.", "Give a folder, {url: …, sha256: …} or {pypi: NAME==VERSION}.")
+        if any(_SCHEME.search(patch) or holds_secret(patch) for patch in self.patches):
+            raise problem("A patch is a file, not an address.", "Save it beside the config.", "patches")
+        if self.git and not self.commit:
+            raise problem("A repository needs a `commit`.", "Add its full id, as `git rev-parse TAG` prints it.", "git")
+        is_one = len(self.kinds) == 1 or (not self.kinds and self.patches)
+        if not (is_one and _both_or_neither(self.url, self.sha256) and _both_or_neither(self.git, self.commit)):
+            remedy = "Give a folder, {url: …, sha256: …}, {pypi: NAME==VERSION} or {git: …, commit: …}."
+            raise problem("This is not one source.", remedy)
         return self
 
 
@@ -100,7 +118,7 @@ class Supports(Section):
 class PartKeys(Section):
     when: When = key("Only in matching targets.", When.model_construct())
     toolkit: f.Toolkit | None = key("`cuda` or `vulkan`: built with that toolkit, and only in its targets.")
-    source: Source | None = key("A source of its own.")
+    source: Source | None = key("A source of its own, or only `patches` to add.")
     dir: f.Inside = key("The project's root or the working folder, under the source.", ".")
     cmake: dict[f.Variable, f.CMakeValue] = key("CMake variables.", {})
     cmake_targets: Many[str] = key("CMake targets to build. Default: all.", [])

@@ -13,12 +13,15 @@ from gpuship.records.target import Compiler, Target
 
 @dataclass(frozen=True)
 class Source:
-    """One of: a folder relative to the config, an archive's URL with its digest, or NAME==VERSION on PyPI."""
+    """One of: a folder relative to the config, an archive's URL with its digest, NAME==VERSION on PyPI, a commit."""
 
     folder: str | None = None
     url: str | None = None
     sha256: str | None = None
     pypi: str | None = None
+    git: str | None = None
+    commit: str | None = None
+    patches: tuple[str, ...] = ()  # files, relative to the config
 
 
 @dataclass(frozen=True)

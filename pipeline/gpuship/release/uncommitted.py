@@ -51,7 +51,8 @@ class _Judge:
     ) -> None:
         self._plan = plan
         self._read = read
-        self._sources = _resolved(_source_folders(plan))
+        self._patches = _resolved(_patches(plan))
+        self._sources = _resolved(_source_folders(plan)) | self._patches
         self._outputs = _resolved(_outputs(plan))
         self._not_source = _resolved([*_beside_the_source(plan), *loaded])
         self._sources |= {folder for folder in tracked_folders if self._is_own_folder_in_workspace(folder)}
@@ -80,6 +81,8 @@ class _Judge:
 
     def _may_be_read(self, path: Path) -> bool:
         """Of an untracked file."""
+        if path in self._patches:
+            return True
         is_in_source = any(path.is_relative_to(source) for source in self._sources)
         if not (is_in_source or path == self._plan.config or path in self._read or path.suffix in _INCLUDED):
             return False
@@ -122,6 +125,10 @@ def _source_folders(plan: Plan) -> Iterator[Path]:
             folder = plan.config.parent / part.recipe.source.folder
             yield folder
             yield folder / part.recipe.dir
+
+
+def _patches(plan: Plan) -> list[Path]:
+    return [plan.config.parent / name for part in plan.parts for name in part.recipe.source.patches]
 
 
 def _outputs(plan: Plan) -> Iterator[Path]:
