@@ -2,6 +2,7 @@
 
 import sys
 from functools import partial
+from pathlib import Path
 
 import nox
 
@@ -11,6 +12,7 @@ nox.options.sessions = ["smoke"]
 nox.options.default_venv_backend = "none"
 gpuship.nox_sessions()
 
+OTHERS = sorted(config.parent.name for config in Path(__file__).parent.glob("examples/others/*/matrix.yaml"))
 MODELS = "examples/llama-cpp/checks/models.py"
 MINILM = "https://huggingface.co/sentence-transformers/all-MiniLM-L6-v2/resolve/main"
 MINILM_FILES = {
@@ -61,6 +63,14 @@ def colab_server(session: nox.Session) -> None:
 def rust_gpu(session: nox.Session) -> None:
     """Release the Rust program for Vulkan."""
     release(session, "rust-gpu")
+
+
+@nox.session
+@nox.parametrize("project", [nox.param(name, id=name) for name in OTHERS])
+def others(session: nox.Session, project: str) -> None:
+    """Release somebody else's project for Linux and Windows. `nox -s others` does them all."""
+    python(session, "tests/long/debian_sources.py", f"examples/others/{project}")
+    release(session, f"others/{project}")
 
 
 @nox.session(venv_backend="venv")
