@@ -124,13 +124,15 @@ class Builder:
 
 
 def _request(part: PartBuild, system: BuildSystem) -> Request:
+    recipe = part.recipe
+    variables = (*recipe.env.values(), *recipe.cmake.values(), *(recipe.meson or {}).values())
     return Request(
         platform=part.platform,
-        tools=part.recipe.tools,
-        libs=part.recipe.libs,
+        tools=recipe.tools,
+        libs=recipe.libs,
         programs=system.programs,
         packages=system.packages,
         last_steps=system.toolchain_steps,
-        commands=part.recipe.run,
+        commands=(*recipe.run, variables),
         loads=part.shipping.loads,
     )

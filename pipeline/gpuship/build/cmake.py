@@ -35,7 +35,7 @@ class CMake:
         ccache = _find_ccache(job)
         env = job.with_part_env(job.toolchain.flag_variables)
         configure(job, ccache, env)
-        _compile(job, env)
+        _compile(job, env | _findcuda_env(job))
         if not job.part.recipe.files:
             job.run(["cmake", "--install", str(job.build)], job.build, env)
 
@@ -104,6 +104,13 @@ def _generate(job: Job, ccache: Path | None, env: dict[str, str], presets: list[
     command = ["cmake", "-S", str(root), "-B", str(job.build), "-G", "Ninja", *presets, *definitions]
     with job.budget.slot():
         job.run(command, job.build, env)
+
+
+def _findcuda_env(job: Job) -> dict[str, str]:
+    """The older FindCUDA module runs nvcc by itself, and knows nothing of CMAKE_CUDA_ARCHITECTURES."""
+    if not any(job.build.rglob("*_generated_*.cmake")):
+        return {}
+    return job.with_part_env(job.toolchain.flag_variables | job.toolchain.run_env)
 
 
 def _link_toolchains(job: Job) -> None:

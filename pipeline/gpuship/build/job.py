@@ -61,6 +61,8 @@ class Job:
         """Replaces the placeholders that stand for folders."""
         folders = {"source": self.source, "build": self.build, "out": self.out}
         folders |= {f"parts.{need.name}": self.workspace.out(need.id) for need in self.part.all_needs}
+        if self.toolchain.toolkit:
+            folders["toolkit"] = self.toolchain.toolkit
         if self.toolchain.libs_root:
             folders["libs"] = self.toolchain.libs_root
         return fill(text, {name: folder.as_posix() for name, folder in folders.items()})

@@ -7,7 +7,7 @@ from gpuship.compat.tables import numbers
 from gpuship.compat.vendors import native_vendor_of
 from gpuship.errors import InputError
 from gpuship.host.machine import host_arch, host_os
-from gpuship.records.machine import Os, Vendor
+from gpuship.records.machine import Arch, Os, Vendor
 from gpuship.records.plan import Platform
 from gpuship.records.target import Compiler
 
@@ -23,7 +23,6 @@ class Route:
     vendor: Vendor | None  # whose GPU code it compiles
     built_on: Os | None  # None for any builder
     why_not_elsewhere: str = "it is built on Linux"
-    crosses_archs: bool = True  # whether the builder's architecture may differ from the target's
     must_fetch: bool = False  # whether its tools cannot come from PATH
 
     @property
@@ -33,7 +32,7 @@ class Route:
 
 _ROUTES = (
     Route(Compiler.GCC, Os.LINUX, vendor=None, built_on=Os.LINUX),
-    Route(Compiler.NVCC, Os.LINUX, Vendor.NVIDIA, built_on=Os.LINUX, crosses_archs=False),
+    Route(Compiler.NVCC, Os.LINUX, Vendor.NVIDIA, built_on=Os.LINUX),
     Route(Compiler.MINGW, Os.WINDOWS, vendor=None, built_on=None),
     Route(Compiler.CLANG, Os.WINDOWS, Vendor.NVIDIA, built_on=Os.LINUX, must_fetch=True),
     Route(
@@ -74,8 +73,9 @@ def why_not_here(platform: Platform) -> str | None:
     chosen = chosen_route(platform)
     if not chosen.fits_this_os:
         return chosen.why_not_elsewhere
-    if not chosen.crosses_archs and platform.arch != host_arch():
-        return f"CUDA for {platform.arch} is built on an {platform.arch} machine"
+    nvcc_can_cross = host_arch() == Arch.X86_64 and not platform.system
+    if chosen.compiler == Compiler.NVCC and platform.arch != host_arch() and not nvcc_can_cross:
+        return "only a toolkit that is fetched for x86_64 builds CUDA for another architecture"
     if chosen.must_fetch and platform.system:
         return f"the {chosen.compiler} route fetches its tools, which `toolchains: system` forbids"
     return None

@@ -1,7 +1,5 @@
 """What nvcc's and clang's routes share: the toolkit's packages, and which of NVIDIA's libraries a part uses."""
 
-import functools
-import json
 import re
 
 from gpuship.compat import libraries
@@ -9,15 +7,22 @@ from gpuship.compat.libraries import LibraryFamily
 from gpuship.compat.names import sm
 from gpuship.compat.toolkits import toolkit_version
 from gpuship.records.plan import Platform
+from gpuship.toolchains.cuda_usage import names_used
 from gpuship.toolchains.toolbox import package_name
 from gpuship.toolchains.toolchain import Request, Toolchain
 
 RUNTIME = "cudart"  # the family that every part gets
 
-_NVML = "nvml"  # comes with the driver, so it is in no family
-_FILES_THAT_NAME_LIBRARIES = ("CMakeLists.txt", ".cmake", ".cu")
-_CMAKE_COMMENT = re.compile(r"^\s*#(?!\s*include).*", re.MULTILINE)
-_LINKED_LIBRARY = re.compile(r'(?:CUDA::|[\s"]-l)(\w+)')
+# What NVIDIA's installer brings beside the families, by the start of a header's or a library's name.
+_SMALL_PACKAGES = {
+    "nvml": "cuda-nvml-dev",
+    "cuda_profiler_api": "cuda-profiler-api",
+    "cudaprofiler": "cuda-profiler-api",
+    "nvtx": "cuda-nvtx-dev",
+    "nvtoolsext": "cuda-nvtx-dev",
+    "cupti": "cuda-cupti-dev",
+    "cufile": "libcufile-dev",
+}
 
 
 def version_spec(platform: Platform) -> str:
@@ -29,8 +34,7 @@ def toolkit_specs(request: Request, *, driver_stub: bool) -> list[str]:
     """The compiler and its headers, without the large libraries."""
     specs = [version_spec(request.platform), "cuda-nvcc-impl", "cuda-cudart-dev"]
     specs += [spec for spec in request.libs if spec.startswith("cuda-")]
-    if _is_used(_NVML, request):
-        specs.append("cuda-nvml-dev")
+    specs += [package for name, package in _SMALL_PACKAGES.items() if _is_used(name, request)]
     if driver_stub:
         specs.append("cuda-driver-dev")
     return list(dict.fromkeys(specs))
@@ -54,6 +58,23 @@ def wanted_families(request: Request) -> list[LibraryFamily]:
     return wanted
 
 
+def library_specs(request: Request) -> list[str]:
+    """The packages of the wanted families. The static libraries are large, and come only when they are named."""
+    specs = []
+    for family in wanted_families(request):
+        specs.append(f"{family.conda}-dev")
+        if any(word.startswith(family.name) and "_static" in word for word in names_used(request)):
+            specs.append(f"{family.conda}-static")
+    return specs
+
+
+def gencode_flags(platform: Platform) -> list[str]:
+    flags = [f"-gencode=arch=compute_{sm(arch)},code=sm_{sm(arch)}" for arch in platform.sass]
+    if platform.ptx:
+        flags.append(f"-gencode=arch=compute_{sm(platform.ptx)},code=compute_{sm(platform.ptx)}")
+    return flags
+
+
 def cmake_architectures(platform: Platform) -> str:
     """To CMake, 75-real is native code alone, and 75 is native code with PTX."""
     names = []
@@ -71,18 +92,8 @@ def _is_nvidias(spec: str) -> bool:
 
 
 def _is_used(name: str, request: Request) -> bool:
-    """Whether the part's source or commands link the library, or its `loads` name it."""
-    linked = _linked_in(request.read_source(_FILES_THAT_NAME_LIBRARIES)) | _linked_in(json.dumps(request.commands))
-    if any(library.startswith(name) for library in linked):
+    """Whether the part's source or commands name the library, or its `loads` do."""
+    if any(word.startswith(name) for word in names_used(request)):
         return True
     loaded = [libraries.family_of(file) for file in request.loads]
     return any(family.name == name for family in loaded if family)
-
-
-@functools.cache
-def _linked_in(text: str) -> frozenset[str]:
-    code = _CMAKE_COMMENT.sub("", text)
-    linked = {name.lower() for name in _LINKED_LIBRARY.findall(code)}
-    if "<nvml.h>" in code:  # it is opened at run time, so only its header shows it
-        linked.add(_NVML)
-    return frozenset(linked)

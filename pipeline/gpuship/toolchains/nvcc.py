@@ -4,19 +4,25 @@ import os
 import re
 from pathlib import Path
 
-from gpuship.compat.names import sm
 from gpuship.compat.systems import system_of
 from gpuship.compat.tables import numbers
 from gpuship.compat.toolkits import toolkit_version
 from gpuship.compat.vendors.nvidia import Nvidia
 from gpuship.errors import ToolchainError
+from gpuship.host.machine import host_arch
 from gpuship.records.machine import Os
-from gpuship.records.plan import Platform
-from gpuship.toolchains import cuda
+from gpuship.toolchains import cuda, cuda_layout, nvidia_wheels
+from gpuship.toolchains.toolbox import Prefix
 from gpuship.toolchains.toolchain import Dialect, Language, Toolchain
 
 # An installer's, a redistributable's, a wheel's and conda's; CUDA 13 moved its DLLs one folder down.
 _LIBRARY_FOLDERS = {Os.LINUX: ("lib64", "lib", "targets/*/lib"), Os.WINDOWS: ("bin/x64", "bin/x86_64", "bin")}
+_ROOT_VARIABLES = (
+    "CUDA_PATH",
+    "CUDA_HOME",
+    "CUDA_ROOT",
+    "CUDA_TOOLKIT_ROOT",
+)  # the last is FindCUDA's, in a cross build
 
 
 def add_to_gcc(toolchain: Toolchain) -> None:
@@ -41,32 +47,58 @@ def _add(toolchain: Toolchain, dialect: Dialect) -> None:
     else:
         nvcc, root = _fetch(toolchain)
     architectures = cuda.cmake_architectures(platform)
-    toolchain.env |= {"CUDACXX": str(nvcc), "CUDA_PATH": str(root), "CUDA_HOME": str(root), "CUDAARCHS": architectures}
-    toolchain.cmake["CMAKE_CUDA_ARCHITECTURES"] = architectures
-    toolchain.run_env["NVCC_APPEND_FLAGS"] = " ".join(_gencode_flags(platform))
+    toolchain.toolkit = root
+    toolchain.env |= {"CUDACXX": str(nvcc), "CUDAARCHS": architectures}
+    toolchain.env |= dict.fromkeys(_ROOT_VARIABLES, str(root))
+    toolchain.cmake |= {"CMAKE_CUDA_ARCHITECTURES": architectures, "CUDA_TOOLKIT_ROOT_DIR": root.as_posix()}
+    toolchain.run_env["NVCC_APPEND_FLAGS"] = " ".join(cuda.gencode_flags(platform))
     toolchain.dialects[Language.CUDA] = dialect
     toolchain.roots.append(root)
     for pattern in _LIBRARY_FOLDERS[platform.os]:
         toolchain.library_folders += sorted(root.glob(pattern))
 
 
-def _gencode_flags(platform: Platform) -> list[str]:
-    flags = [f"-gencode=arch=compute_{sm(arch)},code=sm_{sm(arch)}" for arch in platform.sass]
-    if platform.ptx:
-        flags.append(f"-gencode=arch=compute_{sm(platform.ptx)},code=compute_{sm(platform.ptx)}")
-    return flags
-
-
 def _fetch(toolchain: Toolchain) -> tuple[Path, Path]:
     """nvcc, and the toolkit's root."""
-    platform = toolchain.platform
     cuda.claim_libs(toolchain)
-    specs = cuda.toolkit_specs(toolchain.request, driver_stub=platform.os == Os.LINUX)
-    specs += [f"{family.conda}-dev" for family in cuda.wanted_families(toolchain.request)]
-    specs += toolchain.toolkit_libs
-    prefix = toolchain.fetch(list(dict.fromkeys(specs)))
+    return _FETCHERS[toolchain.platform.os](toolchain)
+
+
+def _fetch_for_linux(toolchain: Toolchain) -> tuple[Path, Path]:
+    specs = cuda.toolkit_specs(toolchain.request, driver_stub=True)
+    wheels = []
+    if toolchain.platform.arch == host_arch():
+        prefix = _fetch_packages(toolchain, [*specs, *_library_specs(toolchain)])
+        toolchain.library_folders.append(prefix.path / "lib")  # with what NVIDIA's libraries need of other packages
+    else:
+        prefix = _fetch_packages(toolchain, specs)
+        wheels = nvidia_wheels.fetch_wanted(toolchain, f"manylinux*_{toolchain.platform.arch}")
+    root = cuda_layout.installation(toolchain, prefix, wheels)
+    toolchain.path.append(root / "bin")
+    # As on a distribution that packages the toolkit, a plain `cc -lcublas` finds it.
+    toolchain.link_flags += [f"-L{root / 'lib64'}", f"-L{root / 'lib64' / 'stubs'}"]
+    toolchain.add_c_and_cxx_flag(f"-idirafter{root / 'include'}")
+    return root / "bin" / "nvcc", root
+
+
+def _fetch_for_windows(toolchain: Toolchain) -> tuple[Path, Path]:
+    specs = cuda.toolkit_specs(toolchain.request, driver_stub=False)
+    prefix = _fetch_packages(toolchain, [*specs, *_library_specs(toolchain)])
+    toolchain.path += prefix.bin_folders
+    return toolchain.program("nvcc"), prefix.path / system_of(Os.WINDOWS).conda_root
+
+
+_FETCHERS = {Os.LINUX: _fetch_for_linux, Os.WINDOWS: _fetch_for_windows}
+
+
+def _library_specs(toolchain: Toolchain) -> list[str]:
+    return [*cuda.library_specs(toolchain.request), *toolchain.toolkit_libs]
+
+
+def _fetch_packages(toolchain: Toolchain, specs: list[str]) -> Prefix:
+    prefix = toolchain.fetch(list(dict.fromkeys(specs)), on_path=False)
     toolchain.versions["nvcc"] = prefix.version("cuda-nvcc-impl")
-    return toolchain.program("nvcc"), prefix.path / system_of(platform.os).conda_root
+    return prefix
 
 
 def _find_installed(toolchain: Toolchain) -> tuple[Path, Path]:

@@ -1,6 +1,7 @@
 """Finds files on the Python package index, without running any of their code."""
 
 import os
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pypi_simple
@@ -26,12 +27,13 @@ def source_pin(pinned: str, lock: Lock) -> Pin:
 
 
 def resolve_wheel(name: str, version: str, platform: str) -> tuple[Pin, ...]:
+    """`platform` is a tag, or a glob of tags."""
     for file in _files(name, version):
         if file.package_type != "wheel":
             continue
         *_, tags = parse_wheel_filename(file.filename)
         for tag in sorted(tags, key=str):
-            if tag.platform == platform:
+            if fnmatchcase(tag.platform, platform):
                 return (Pin(name, version, f"{tag.interpreter}-{tag.abi}", platform, "whl", file.digests["sha256"]),)
     raise _no_such_file(name, version, platform)
 

@@ -53,7 +53,7 @@ class Request:
     packages: tuple[str, ...] = ()
     last_steps: tuple[Step, ...]
     # Where a toolkit looks for the names of its libraries, to fetch them unasked:
-    commands: tuple[tuple[str, ...], ...]
+    commands: tuple[tuple[str, ...], ...]  # and the values of its variables
     loads: tuple[str, ...]
     read_source: Callable[[tuple[str, ...]], str] = _no_source  # the text of the files whose names end so
 
@@ -79,6 +79,7 @@ class Toolchain:
     roots: list[Path] = field(default_factory=list)  # where a build may find headers and libraries
     has_sysroot: bool = False  # its C library is among the roots, so a build should look nowhere else
     library_folders: list[Path] = field(default_factory=list)  # where the bundler looks, in order
+    toolkit: Path | None = None  # the root of its GPU toolkit
     libs_root: Path | None = None  # where the part's `libs` are
     toolkit_libs: list[str] = field(default_factory=list)  # those of the part's `libs` that the toolkit brought
     lib_constraints: list[str] = field(default_factory=list)  # packages that the other `libs` must agree with

@@ -28,6 +28,7 @@ def add(toolchain: Toolchain) -> None:
     toolchain.env |= {"VULKAN_SDK": str(sdk), "GLSLC": str(toolchain.program("glslc"))}
     library = next((sdk / "lib").glob("libvulkan*[oa]"))  # libvulkan.so, or libvulkan-1.dll.a
     toolchain.cmake |= {"Vulkan_INCLUDE_DIR": (sdk / "include").as_posix(), "Vulkan_LIBRARY": library.as_posix()}
+    toolchain.toolkit = sdk
     toolchain.roots.append(sdk)
     toolchain.run_env |= {"CPATH": str(sdk / "include"), "LIBRARY_PATH": str(sdk / "lib")}
 
