@@ -51,7 +51,12 @@ class Builder:
             return self.sources.tree(part.recipe.source).text_of(endings)
 
         if part.id not in self._toolchains:
-            request = replace(_request(part, self._system(part)), read_source=read_source)
+            request = replace(
+                _request(part, self._system(part)),
+                read_source=read_source,
+                project_folder=self._workspace.root,
+                source_folder=(self._workspace.root / (part.recipe.source.folder or ".")).resolve(),
+            )
             self._toolchains[part.id] = assemble(request, self._toolbox)
         return self._toolchains[part.id]
 

@@ -64,6 +64,8 @@ class CompileCache:
             "CCACHE_SLOPPINESS": "include_file_ctime,locale",
             "CCACHE_STATSLOG": _for_ccache(folder / "build" / STATISTICS),
         }
+        if toolchain.platform.symbols:  # debug information holds the build's folder, as `folder_names` calls it
+            del env["CCACHE_NOHASHDIR"]
         if self._shared:
             env["CCACHE_REMOTE_STORAGE"] = self._serve(self._shared)
             env["CCACHE_RESHARE"] = "1"  # passes on what this machine compiled before the cache was shared

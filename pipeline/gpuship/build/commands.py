@@ -5,14 +5,14 @@ from gpuship.build.job import Job
 from gpuship.build.system import HasFile
 from gpuship.errors import BuildError
 from gpuship.records.plan import Recipe
-from gpuship.toolchains import go, rust
+from gpuship.toolchains import folder_names, go, rust
 from gpuship.toolchains.toolchain import Step
 
 
 class Commands:
     programs: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
-    toolchain_steps: tuple[Step, ...] = (go.add, rust.add)
+    toolchain_steps: tuple[Step, ...] = (folder_names.add_to_macros, go.add, rust.add)
     writes_to_source = True
     how_to_ship = "Write to {out}, or name them in `files`."
 

@@ -9,6 +9,7 @@ from gpuship.build.system import HasFile
 from gpuship.errors import ConfigError
 from gpuship.host.machine import host_arch, host_os
 from gpuship.records.plan import Recipe
+from gpuship.toolchains import folder_names
 from gpuship.toolchains.toolchain import Step
 
 _COMPILER_VARIABLES = {"c": "CC", "cpp": "CXX"}
@@ -18,7 +19,7 @@ _FLAG_VARIABLES = {"c_args": "CFLAGS", "cpp_args": "CXXFLAGS", "c_link_args": "L
 class Meson:
     programs: tuple[str, ...] = ("meson", "ninja")
     packages: tuple[str, ...] = ("meson", "pkg-config")
-    toolchain_steps: tuple[Step, ...] = ()
+    toolchain_steps: tuple[Step, ...] = (folder_names.add_to_macros,)
     writes_to_source = False
     how_to_ship = "Give the Meson project's targets `install: true`, or name them in `files`."
 

@@ -56,6 +56,9 @@ class Request:
     commands: tuple[tuple[str, ...], ...]  # and the values of its variables
     loads: tuple[str, ...]
     read_source: Callable[[tuple[str, ...]], str] = _no_source  # the text of the files whose names end so
+    # The folders that debug information must not name:
+    project_folder: Path | None = None
+    source_folder: Path | None = None
 
 
 @dataclass
