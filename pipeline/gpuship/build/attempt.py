@@ -80,7 +80,7 @@ class Attempt:
 
     def _build_in_place(self) -> Usage | None:
         """None for a build that changes its source. Several targets are built at once, so each needs a copy then."""
-        if self.system.writes_to_source:
+        if self.system.writes_to_source or self.tree.patched:
             return None
         with suppress(IntrusionError), self.job(in_a_copy=False) as job:
             usage = _build(self.system, job)

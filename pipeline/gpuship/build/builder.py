@@ -113,7 +113,7 @@ class Builder:
 
     def _system(self, part: PartBuild) -> BuildSystem:
         def has_file(name: str) -> bool:
-            return (self.sources.tree(part.recipe.source).folder / part.recipe.dir / name).is_file()
+            return self.sources.tree(part.recipe.source).has_file(f"{part.recipe.dir}/{name}")
 
         return build_system_for(part.recipe, has_file)
 
