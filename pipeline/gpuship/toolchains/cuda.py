@@ -95,5 +95,7 @@ def _is_used(name: str, request: Request) -> bool:
     """Whether the part's source or commands name the library, or its `loads` do."""
     if any(word.startswith(name) for word in names_used(request)):
         return True
+    if name in (entry.lower().removeprefix("lib") for entry in request.loads):  # the family's own name
+        return True
     loaded = [libraries.family_of(file) for file in request.loads]
     return any(family.name == name for family in loaded if family)

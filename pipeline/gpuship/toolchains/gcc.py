@@ -55,10 +55,9 @@ def _fetch(toolchain: Toolchain, is_cross: bool) -> None:
         toolchain.link_flags.append(f"-specs={plain_specs}")
     toolchain.roots.append(prefix.path / triple / "sysroot")
     toolchain.has_sysroot = True
-    runtime_folders = [gcc_folder, prefix.path / triple / "lib"]
-    if not is_cross:
-        # It has the newest libstdc++. An older one would keep a new machine's Vulkan or GL driver from loading.
-        runtime_folders.insert(0, prefix.path / "lib")
+    # The compiler's own libstdc++ would keep a new machine's Vulkan or GL driver from loading, so the newest ships.
+    newest = toolchain.fetch(["libstdcxx"], conda_platform) if is_cross else prefix
+    runtime_folders = [newest.path / "lib", gcc_folder, prefix.path / triple / "lib"]
     toolchain.library_folders += runtime_folders
     # For what a shared library needs in turn, such as libgomp. A distribution's linker finds that by itself.
     toolchain.link_flags += [f"-Wl,-rpath-link,{folder}" for folder in runtime_folders]
