@@ -8,6 +8,7 @@ matrix:
   arch: [x86_64]
   include:
     - {os: linux, toolkit: cpu, arch: aarch64}
+    - {os: linux, toolkit: cuda-13.0, arch: aarch64}
 
 supports:
   glibc: 2.28

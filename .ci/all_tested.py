@@ -1,4 +1,4 @@
-"""Fails unless all seven targets of the sample's manifest ran every run that needs no GPU, in a bare room."""
+"""Fails unless all eight targets of the sample's manifest ran every run that needs no GPU, in a bare room."""
 
 import json
 import sys
@@ -12,4 +12,4 @@ for target in targets:
     short = [each for each in runs if not (each["passed"] and each["bare"])]
     if short or all(each["automatic"] for each in runs):
         sys.exit(f"{target['id']} was not wholly tested in a bare room: {short}")
-print("All seven targets passed their tests in a bare room.")
+print("All eight targets passed their tests in a bare room.")

@@ -33,7 +33,7 @@ def plan(tmp_path):
 
 def test_the_sample_shares_its_base_between_toolkits(plan):
     made = plan(SAMPLE)
-    assert len(made.targets) == 7
+    assert len(made.targets) == 8
     assert sorted(p.id for p in made.parts if p.name == "base") == [
         *("base-linux-aarch64", "base-linux-x86_64", "base-windows-x86_64")
     ]

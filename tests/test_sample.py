@@ -12,7 +12,7 @@ from kit.tools import ROOT, TOOLBOX, cuobjdump, linux_tool, llvm_tool, qemu, run
 
 VERSION = "1.10"
 CUDA = [f"{os}-x86_64-cuda-{version}" for os in ("linux", "windows") for version in ("12.8", "13.0")]
-TARGETS = ["linux-x86_64-cpu", "linux-aarch64-cpu", "windows-x86_64-cpu", *CUDA]
+TARGETS = ["linux-x86_64-cpu", "linux-aarch64-cpu", "linux-aarch64-cuda-13.0", "windows-x86_64-cpu", *CUDA]
 
 
 @pytest.fixture

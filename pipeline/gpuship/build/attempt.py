@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuship.build import git
+from gpuship.build import git, native_flags
 from gpuship.build.cache import CompileCache, ccache_folder
 from gpuship.build.collect import collect_files
 from gpuship.build.job import Job
@@ -155,6 +155,7 @@ class Attempt:
 
 def _build(system: BuildSystem, job: Job) -> Usage:
     system.build(job)
+    native_flags.check_commands(job)
     collect_files(job)
     if not any(path.is_file() for path in job.out.rglob("*")):
         raise BuildError(f"{job.part.id} built, but has no files to ship.", system.how_to_ship)

@@ -2,12 +2,13 @@
 
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from gpuship import events
 from gpuship.build import absent_libraries, launcher
 from gpuship.build.job import Job
+from gpuship.build.presets import preset_variables
 from gpuship.build.system import HasFile
 from gpuship.compat.systems import system_of
 from gpuship.compat.tables import numbers
@@ -48,7 +49,9 @@ def settings(job: Job, ccache: Path | None) -> dict[str, str]:
         "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
         **target_settings(job),
     }
-    return variables | _launchers(job.toolchain, ccache) | _part_settings(job)
+    variables |= _launchers(job.toolchain, ccache)
+    preset = preset_variables(job, ours=variables)
+    return _with_our_flags(job, preset) | variables | _with_our_flags(job, _part_settings(job))
 
 
 def target_settings(job: Job) -> dict[str, str]:
@@ -89,7 +92,7 @@ def _find_ccache(job: Job) -> Path | None:
     return Path(found)
 
 
-def _generate(job: Job, ccache: Path | None, env: dict[str, str], presets: list[str]) -> None:
+def _generate(job: Job, ccache: Path | None, env: dict[str, str], arguments: list[str]) -> None:
     root = job.source / job.part.recipe.dir
     if not (root / "CMakeLists.txt").is_file():
         raise ConfigError(
@@ -101,7 +104,7 @@ def _generate(job: Job, ccache: Path | None, env: dict[str, str], presets: list[
     if Dialect.NVCC in job.toolchain.dialects.values():
         # As in the launcher. Resolving each header's path is most of the calls that CMake's probes of nvcc make.
         env = {"NVCC_PREPEND_FLAGS": f"-Xcompiler={launcher.KEEP_HEADER_PATHS}"} | env
-    command = ["cmake", "-S", str(root), "-B", str(job.build), "-G", "Ninja", *presets, *definitions]
+    command = ["cmake", "-S", str(root), "-B", str(job.build), "-G", "Ninja", *arguments, *definitions]
     with job.budget.slot():
         job.run(command, job.build, env)
 
@@ -158,16 +161,24 @@ def _launchers(toolchain: Toolchain, ccache: Path | None) -> dict[str, str]:
 
 
 def _part_settings(job: Job) -> dict[str, str]:
-    """CMake ignores CFLAGS once CMAKE_C_FLAGS is set, so the toolchain's flags go in front of the part's."""
-    our_flags = {f"CMAKE_{language}_FLAGS": job.toolchain.flags[language] for language in Language}
-    our_flags |= {f"CMAKE_{kind}_LINKER_FLAGS": job.toolchain.link_flags for kind in ("EXE", "SHARED", "MODULE")}
     variables = {}
     for name, text in job.part.recipe.cmake.items():
-        if name in our_flags:
-            variables[name] = f"{joined_flags(our_flags[name])} {job.fill_flags(text)}"
-        else:
-            variables[name] = job.fill(text)
+        variables[name] = job.fill_flags(text) if name in _our_flags(job) else job.fill(text)
     return variables
+
+
+def _with_our_flags(job: Job, variables: Mapping[str, str]) -> dict[str, str]:
+    """CMake ignores CFLAGS once CMAKE_C_FLAGS is set, so the toolchain's flags go in front of the project's."""
+    joined = dict(variables)
+    for name, flags in _our_flags(job).items():
+        if name in variables:
+            joined[name] = f"{joined_flags(flags)} {variables[name]}"
+    return joined
+
+
+def _our_flags(job: Job) -> dict[str, list[str]]:
+    flags = {f"CMAKE_{language}_FLAGS": job.toolchain.flags[language] for language in Language}
+    return flags | {f"CMAKE_{kind}_LINKER_FLAGS": job.toolchain.link_flags for kind in ("EXE", "SHARED", "MODULE")}
 
 
 def _path_list(paths: Iterable[Path]) -> str:

@@ -1,5 +1,6 @@
 """Builds a part with its own `run` commands."""
 
+from gpuship.build import native_flags
 from gpuship.build.cmake_toolchain import toolchain_env
 from gpuship.build.job import Job
 from gpuship.build.system import HasFile
@@ -25,7 +26,8 @@ class Commands:
         if not cwd.is_dir():
             raise BuildError(f"The source of {job.part.id} has no folder {recipe.dir}.", "Correct `dir`.")
         ours = job.toolchain.flag_variables | job.toolchain.run_env | {"CARGO_TARGET_DIR": str(job.build)}
-        env = job.with_part_env(ours | toolchain_env(job))
+        env = job.with_part_env(ours | native_flags.GO_ENV | toolchain_env(job))
+        native_flags.check_variables(job, env)
         with job.budget.parallel(joins=False) as job_limits:
             for command in recipe.run:
                 job.run([job.fill(word) for word in command], cwd, job_limits | env)

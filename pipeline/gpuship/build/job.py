@@ -10,6 +10,7 @@ from gpuship.build.excerpt import excerpt
 from gpuship.build.left_out import LeftOut
 from gpuship.build.observing.observer import Observer
 from gpuship.build.private_copy import PrivateCopy
+from gpuship.build.remedies import remedy_for
 from gpuship.build.sources import SourceTree
 from gpuship.errors import BuildError
 from gpuship.records.plan import PartBuild
@@ -106,7 +107,7 @@ class Job:
         if status != 0:
             output = self.log.read_bytes()[output_start:].decode(errors="replace")
             message = f"{self.part.id} did not build: {Path(name).name} {_ending(status)}.\n{excerpt(output)}"
-            raise BuildError(message.strip(), f"The whole log is {self.log}")
+            raise BuildError(message.strip(), f"{remedy_for(output, self.part)} The whole log is {self.log}".strip())
 
     def _find_program(self, name: str, cwd: Path, search_path: str) -> str:
         is_bare_name = Path(name).name == name

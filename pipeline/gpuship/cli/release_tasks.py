@@ -25,8 +25,10 @@ if TYPE_CHECKING:
 def plan(terminal: Terminal, given: Given) -> Reply:
     """Show the targets and part builds of the config."""
     from gpuship.cli import reports
+    from gpuship.toolchains.availability import check_fetchable
 
     plan = load_plan(given)
+    check_fetchable(plan)
     if given[flags.GITHUB]:
         from gpuship.release.github import job_matrices
 

@@ -7,7 +7,7 @@ from gpuship.compat.names import gpu_label
 from gpuship.compat.tables import numbers, table
 from gpuship.errors import InputError
 from gpuship.records.audit import GpuCode, GpuImage, ImageKind
-from gpuship.records.machine import Os
+from gpuship.records.machine import Arch, Os
 
 _FIRST_WITH_ZSTD = (12, 8)
 
@@ -37,6 +37,24 @@ def check_driver(version: str, driver: str, os: str) -> None:
     if older := [other for other in table("cuda")["toolkits"] if runs_on_driver(other, driver, os)]:
         remedy += f", or serve driver {driver} with cuda-{older[-1]}"
     raise InputError(f"CUDA {version} needs driver {floor}, not {driver}.", f"{remedy}.")
+
+
+def fetched_toolkit_serves(version: str, gpu: str, arch: str) -> bool:
+    """The Arm toolkit that can be fetched is the one for servers, whose libraries crash on most Jetsons."""
+    jetsons = table("gpus")["jetsons"]
+    if arch != Arch.AARCH64 or gpu not in jetsons:
+        return True
+    return jetsons[gpu] is not None and numbers(version) >= numbers(jetsons[gpu])
+
+
+def check_fetched_toolkit(version: str, gpu: str, arch: str) -> None:
+    if fetched_toolkit_serves(version, gpu, arch):
+        return
+    remedy = "Build on the Jetson with JetPack's toolkit and `toolchains: system`"
+    if first := table("gpus")["jetsons"][gpu]:
+        remedy += f", use cuda-{first} or newer"
+    message = f"{gpu_label(gpu)} is a Jetson, and the CUDA {version} that gpuship fetches is for Arm servers."
+    raise InputError(message, f"{remedy}, or take it out of the promise.")
 
 
 def native_arch(version: str, gpu: str) -> str | None:

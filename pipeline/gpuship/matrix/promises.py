@@ -73,7 +73,7 @@ def assign_machines(loaded: Loaded, targets: Sequence[Promised]) -> list[Promise
     served: dict[str, list[str]] = {each.target.id: [] for each in targets}
     for index, spec in enumerate(loaded.config.supports.machines):
         machine = machines.parse_machine(spec)
-        refusals = {each.target.id: _why_not(each, machine) for each in targets}
+        refusals = {each.target.id: _why_not(loaded, each, machine) for each in targets}
         if all(refusals.values()):
             lines = "".join(f"\n  {target_id} {refusal}" for target_id, refusal in refusals.items())
             raise loaded.error(
@@ -140,7 +140,14 @@ def _gpus_of_machines(loaded: Loaded, cell: Cell, vendor: NativeVendor) -> list[
         machine = machines.parse_machine(spec)
         if machine.gpus and machine.os in (None, cell.os):
             gpus += [gpu for gpu in machine.gpus if vendor.can_serve(cell.version, gpu, cell.os)]
-    return gpus
+    return [gpu for gpu in gpus if _has_toolkit_for(loaded, cell, gpu)]
+
+
+def _has_toolkit_for(loaded: Loaded, cell: Cell, gpu: Gpu) -> bool:
+    vendor = native_vendor_of(cell.toolkit)
+    if vendor is None or gpu.capability is None or loaded.config.has_system_toolchains:
+        return True
+    return vendor.fetched_toolkit_serves(cell.version, gpu.capability, cell.arch)
 
 
 def _capabilities(gpus: Sequence[Gpu]) -> list[str]:
@@ -156,6 +163,8 @@ def _archs_for(loaded: Loaded, cell: Cell, vendor: NativeVendor, gpus: Sequence[
     archs = []
     for index, gpu in enumerate(gpus):
         with loaded.blaming("supports", cell.toolkit, "gpus", index):
+            if not loaded.config.has_system_toolchains:
+                vendor.check_fetched_toolkit(cell.version, gpu, cell.arch)
             archs.append(vendor.arch_for(cell.version, gpu, jit=jit))
     return _oldest_first(archs)
 
@@ -164,7 +173,7 @@ def _oldest_first(capabilities: Sequence[str]) -> tuple[str, ...]:
     return tuple(sorted(set(capabilities), key=numbers))
 
 
-def _why_not(promised: Promised, machine: Machine) -> str | None:
+def _why_not(loaded: Loaded, promised: Promised, machine: Machine) -> str | None:
     """Why the target does not serve the machine."""
     target = promised.target
     if mismatch := machines.system_mismatch(target, machine):
@@ -177,6 +186,8 @@ def _why_not(promised: Promised, machine: Machine) -> str | None:
     if not machine.gpus:
         return "is for a GPU"
     for gpu in machine.gpus:
+        if not _has_toolkit_for(loaded, promised.cell, gpu):
+            return "is built with a toolkit for Arm servers, which does not serve that Jetson"
         verdict = vendor.judge(target, promised.code, gpu)
         is_unpromised_jit = verdict.gpu_code == CodeVerdict.JIT and not target.supports.jit
         if not verdict.runs or is_unpromised_jit:

@@ -12,6 +12,7 @@ class FailedError(Exception):
     """The test failed, in the way given."""
 
     REMEDY = "Mend the program or the test. Nothing is published while a test fails."
+    needs_newer_cpu = False
 
     def __init__(self, problem: str, output: str = "", remedy: str = "") -> None:
         super().__init__(problem)
@@ -35,7 +36,8 @@ class NotStartedError(FailedError):
 class IllegalInstructionError(FailedError):
     """The program, or a child of it, met an instruction that the CPU lacks."""
 
-    REMEDY = "It uses instructions past the promised CPU. Remove -march=native, or promise a higher `cpu`."
+    REMEDY = "It uses instructions past the promised CPU. Remove flags such as -mavx2, or promise a higher `cpu`."
+    needs_newer_cpu = True
 
 
 class TimedOutError(FailedError):

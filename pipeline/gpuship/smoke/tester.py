@@ -18,7 +18,7 @@ from gpuship.smoke.gpus import Device, GpuFinder
 from gpuship.smoke.ledger import Ledger
 from gpuship.smoke.results import NotRunError
 from gpuship.smoke.room.layout import why_no_room
-from gpuship.smoke.runners.choice import Mode, Runners, has_older_cpu, mode_for, runs_in_containers
+from gpuship.smoke.runners.choice import Mode, Runners, mode_for, older_cpu_mode, runs_in_containers
 from gpuship.smoke.runners.containers import Container
 
 _LIBRARY_ROOM = "library check"
@@ -106,9 +106,9 @@ class Tester:
     def _on_older_cpu(self, check: Check, target: Target, main: Evidence, ledger: Ledger) -> None:
         known = ledger.of(main.test, main.room)
         has_passed = any(each.passed for each in known) and not any(each.failed for each in known)
-        if has_passed and has_older_cpu(target):
+        if has_passed and (mode := older_cpu_mode(target)):
             further = replace(main, room=f"{target.supports.cpu} CPU", automatic=True)
-            self._settle(check, target, further, Mode.OLDER_CPU, ledger)
+            self._settle(check, target, further, mode, ledger)
 
     def _settle(
         self, check: Check, target: Target, pending: Evidence, way: Mode | Container | None, ledger: Ledger

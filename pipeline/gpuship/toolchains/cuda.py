@@ -12,6 +12,7 @@ from gpuship.toolchains.toolbox import package_name
 from gpuship.toolchains.toolchain import Request, Toolchain
 
 RUNTIME = "cudart"  # the family that every part gets
+COMPILER = "cuda-nvcc-impl"
 
 # What NVIDIA's installer brings beside the families, by the start of a header's or a library's name.
 _SMALL_PACKAGES = {
@@ -30,9 +31,13 @@ def version_spec(platform: Platform) -> str:
     return f"cuda-version={toolkit_version(platform.toolkit)}"
 
 
+def least_specs(platform: Platform) -> list[str]:
+    return [version_spec(platform), COMPILER, "cuda-cudart-dev"]
+
+
 def toolkit_specs(request: Request, *, driver_stub: bool) -> list[str]:
     """The compiler and its headers, without the large libraries."""
-    specs = [version_spec(request.platform), "cuda-nvcc-impl", "cuda-cudart-dev"]
+    specs = least_specs(request.platform)
     specs += [spec for spec in request.libs if spec.startswith("cuda-")]
     specs += [package for name, package in _SMALL_PACKAGES.items() if _is_used(name, request)]
     if driver_stub:

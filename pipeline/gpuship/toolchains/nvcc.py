@@ -97,7 +97,7 @@ def _library_specs(toolchain: Toolchain) -> list[str]:
 
 def _fetch_packages(toolchain: Toolchain, specs: list[str]) -> Prefix:
     prefix = toolchain.fetch(list(dict.fromkeys(specs)), on_path=False)
-    toolchain.versions["nvcc"] = prefix.version("cuda-nvcc-impl")
+    toolchain.versions["nvcc"] = prefix.version(cuda.COMPILER)
     return prefix
 
 

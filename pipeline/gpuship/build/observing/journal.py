@@ -47,6 +47,12 @@ class Rules:
     unlisted: tuple[str, ...] = ()  # folders in them that hold gpuship's work, which no glob may enter
 
 
+@dataclass(frozen=True)
+class Command:
+    folder: str
+    words: tuple[str, ...]
+
+
 @dataclass
 class Sightings:
     states: dict[str, str] = field(default_factory=dict)  # path: its state at first sight
@@ -54,6 +60,7 @@ class Sightings:
     opened: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     repositories: set[str] = field(default_factory=set)  # work trees that git was asked about
+    native_commands: list[Command] = field(default_factory=list)  # those that may name the builder's own CPU
     intrusion: str = ""  # the guarded path for which the command was stopped
     is_whole: bool = True  # false after a program whose calls cannot be read
     used_network: bool = False
@@ -64,6 +71,7 @@ class Sightings:
         self.opened |= later.opened
         self.written |= later.written
         self.repositories |= later.repositories
+        self.native_commands += later.native_commands
         self.is_whole &= later.is_whole
         self.used_network |= later.used_network
 

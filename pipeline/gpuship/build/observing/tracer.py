@@ -9,13 +9,14 @@ import os
 import pickle
 import signal
 import sys
+from contextlib import suppress
 
 if __name__ == "__main__":  # it starts with no site-packages, and in the build's environment
     sys.path.append(os.path.abspath(os.path.join(__file__, "../../../..")))
 
 from gpuship.build import checked_cache
 from gpuship.build.observing import ptrace, syscalls
-from gpuship.build.observing.journal import GIT, ONLY_READS, Access, Journal, Rules
+from gpuship.build.observing.journal import GIT, ONLY_READS, Access, Command, Journal, Rules
 
 assert sys.platform == "linux"
 
@@ -61,6 +62,14 @@ class Tracer:
         """The kernel opens a script's interpreter itself."""
         if program := _program_of(thread):
             self.journal.saw(Access.READ, program)
+        with suppress(OSError):  # it was killed
+            self._saw_command(thread)
+
+    def _saw_command(self, thread: int) -> None:
+        words = _words_of(thread)
+        if any(b"=native" in word for word in words):
+            command = Command(_folder_of(thread, _WORKING_FOLDER), tuple(map(os.fsdecode, words)))
+            self.journal.sightings.native_commands.append(command)
 
     def _read_call(self, thread: int) -> None:
         is_native = self._peeker.load_registers(thread)

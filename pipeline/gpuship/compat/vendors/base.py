@@ -86,6 +86,14 @@ class NativeVendor(GpuVendor):
     def can_serve(self, version: str, gpu: Gpu, os: str) -> bool:
         """Whether the toolkit can make native code that runs on the GPU and its driver."""
 
+    def fetched_toolkit_serves(self, version: str, capability: str, arch: str) -> bool:
+        """Whether the toolkit that gpuship fetches for this CPU architecture is the one for the GPU."""
+        return True
+
+    def check_fetched_toolkit(self, version: str, capability: str, arch: str) -> None:
+        """Raises InputError unless it is."""
+        assert self.fetched_toolkit_serves(version, capability, arch)
+
     @abstractmethod
     def arch_for(self, version: str, capability: str, *, jit: bool) -> str:
         """Raises InputError if the toolkit cannot compile for that GPU."""

@@ -125,6 +125,12 @@ class Nvidia(NativeVendor):
             return False
         return rules.native_arch(version, gpu.capability) is not None and rules.runs_on_driver(version, gpu.driver, os)
 
+    def fetched_toolkit_serves(self, version: str, capability: str, arch: str) -> bool:
+        return rules.fetched_toolkit_serves(version, capability, arch)
+
+    def check_fetched_toolkit(self, version: str, capability: str, arch: str) -> None:
+        rules.check_fetched_toolkit(version, capability, arch)
+
     def arch_for(self, version: str, capability: str, *, jit: bool) -> str:
         return rules.arch_for(version, capability, jit=jit)
 

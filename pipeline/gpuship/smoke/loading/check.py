@@ -97,11 +97,12 @@ class Loading:
         for waiver in self.allow:
             if waiver.code in _WAIVING and any(map(waiver.names, self.library.files)):
                 raise NotRunError(f"{path} does not load by itself, which `allow` waives ({waiver.reason})")
-        if isinstance(failure, IllegalInstructionError):
+        if not failure.needs_newer_cpu:
+            self.runner.rule_out_own_fault(failure, lambda runner: replace(self, runner=runner)._attempt())
+        if failure.needs_newer_cpu:  # Windows' loader hides an illegal instruction, so this may show only now
             if _FOR_A_NEWER_CPU.search(path) and not self.library.is_linked:
                 raise NotRunError(f"{path} is named for a newer CPU than this one, and needs it")
             return
-        self.runner.rule_out_own_fault(failure, lambda runner: replace(self, runner=runner)._attempt())
         stopped = replace(self, answer=Answer.STOP)._attempt()
         if stopped is None or stopped.problem != failure.problem:
             raise NotRunError(f"{path} calls the GPU's driver while it loads, and does not load without a GPU")

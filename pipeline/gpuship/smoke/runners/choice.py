@@ -18,7 +18,7 @@ from gpuship.smoke.results import NotRunError
 from gpuship.smoke.room.driver import HostDriver
 from gpuship.smoke.room.furnishing import Needs
 from gpuship.smoke.room.layout import NoRoomError, why_no_room
-from gpuship.smoke.runners import qemu, wine
+from gpuship.smoke.runners import qemu, wine, wine_qemu
 from gpuship.smoke.runners.bare import bare_room
 from gpuship.smoke.runners.base import Runner, Setting, this_host
 from gpuship.smoke.runners.wine_install import find_wine, installed_wine
@@ -30,13 +30,16 @@ class Mode(Enum):
     WINE = "under Wine"
     QEMU = "under QEMU"
     OLDER_CPU = "under QEMU, once it has passed natively"
+    WINE_ON_OLDER_CPU = "under Wine and QEMU, once it has passed under Wine"
 
     @property
     def kind(self) -> EvidenceKind:
         return EvidenceKind.NATIVE if self is Mode.NATIVE else EvidenceKind.EMULATED
 
 
-_EMULATED_CPUS = (Mode.QEMU, Mode.OLDER_CPU)
+_EMULATED_CPUS = (Mode.QEMU, Mode.OLDER_CPU, Mode.WINE_ON_OLDER_CPU)
+_UNDER_WINE = (Mode.WINE, Mode.WINE_ON_OLDER_CPU)
+_ON_OLDER_CPU = {Mode.NATIVE: Mode.OLDER_CPU, Mode.WINE: Mode.WINE_ON_OLDER_CPU}
 
 
 def mode_for(target: Target) -> Mode:
@@ -54,13 +57,14 @@ def mode_for(target: Target) -> Mode:
     raise NotRunError(f"the target {mismatch}")
 
 
-def has_older_cpu(target: Target) -> bool:
-    """Whether this machine runs the target natively, and QEMU has a model of the oldest CPU that it promises."""
+def older_cpu_mode(target: Target) -> Mode | None:
+    """Where the target runs on this machine's own CPU, and QEMU has a model of the oldest that it promises."""
+    if not has_emulators() or target.supports.cpu not in qemu.CPU_MODELS:
+        return None
     try:
-        is_native = mode_for(target) is Mode.NATIVE
+        return _ON_OLDER_CPU.get(mode_for(target))
     except NotRunError:
-        return False
-    return is_native and target.os == Os.LINUX and target.supports.cpu in qemu.CPU_MODELS
+        return None
 
 
 def has_emulators() -> bool:
@@ -86,7 +90,7 @@ class Runners:
         """Without fetching anything."""
         if self._tools.can_use_apt:
             return None
-        if mode is Mode.WINE and not installed_wine():
+        if mode in _UNDER_WINE and not installed_wine():
             return f"Wine is not installed; {how_to_install('Wine')}"
         if mode in _EMULATED_CPUS and not qemu.installed_qemu(arch) and not qemu.is_on_conda(arch, self._tools):
             return f"QEMU is not installed; {how_to_install('QEMU')}"
@@ -96,8 +100,8 @@ class Runners:
         """Raises NoRoomError where there can be none."""
         if reason := why_no_room():
             raise NoRoomError(reason)
-        if mode is Mode.WINE:
-            return self._wine(this_host(), bare=True)
+        if mode in _UNDER_WINE:
+            return _on_its_cpu(self._wine(this_host(), bare=True), target, mode)
         if device:
             needs = replace(needs, driver=HostDriver(device))
         room = bare_room(target, needs, self._tools, self.runs_folder, _host(needs, device, ()))
@@ -107,8 +111,8 @@ class Runners:
 
     def on_host(self, target: Target, mode: Mode, needs: Needs, device: Device | None, why: str) -> Runner:
         host = _host(needs, device, [f"on the host as it is, {why}"])
-        if mode is Mode.WINE:
-            return self._wine(host.setting, bare=False)
+        if mode in _UNDER_WINE:
+            return _on_its_cpu(self._wine(host.setting, bare=False), target, mode)
         if mode in _EMULATED_CPUS:
             return qemu.qemu_on_host(target, self._tools, host, passed_natively=mode is Mode.OLDER_CPU)
         return host
@@ -138,6 +142,12 @@ class Runners:
         except NotRunError as error:
             return NoRoomError(f"in a bare room, {error}") if bare else error
         return server
+
+
+def _on_its_cpu(runner: wine.Wine, target: Target, mode: Mode) -> Runner:
+    if mode is Mode.WINE_ON_OLDER_CPU:
+        return wine_qemu.on_oldest_cpu(runner, target)
+    return runner
 
 
 def _host(needs: Needs, device: Device | None, notes: Sequence[str]) -> Runner:

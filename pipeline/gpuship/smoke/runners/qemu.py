@@ -135,19 +135,21 @@ class Qemu(Runner):
             if any(text in line for text in _OWN_FAULTS):
                 raise NotRunError(f"QEMU itself failed ({line.strip()})")
         if self.passed_natively:
-            self._try_newest_cpu(failure, retry)
+            try_newest_cpu(failure, lambda model: retry(replace(self, model=model)))
         elif not self.runs_scripts:
             traced = retry(replace(self, env={"QEMU_STRACE": "1"}))
             if traced and _CANNOT_EXECUTE in traced.output:
                 raise NotRunError(f"it starts other {self.arch} programs, which takes a bare room and Linux 6.7")
 
-    def _try_newest_cpu(self, failure: FailedError, retry: Retry) -> None:
-        """It ran natively, so what it does not get on with is either the emulated CPU or the emulator."""
-        if isinstance(failure, TimedOutError):
-            raise NotRunError("it is too slow under QEMU")
-        if retry(replace(self, model=_NEWEST_CPU)):
-            raise NotRunError(f"it passes natively, but under QEMU on any CPU it {failure.problem}")
-        failure.remedy = IllegalInstructionError.REMEDY
+
+def try_newest_cpu(failure: FailedError, retry_on: Callable[[str], FailedError | None]) -> None:
+    """It ran natively, so what it does not get on with is either the emulated CPU or the emulator."""
+    if isinstance(failure, TimedOutError):
+        raise NotRunError("it is too slow under QEMU")
+    if retry_on(_NEWEST_CPU):
+        raise NotRunError(f"it passes natively, but under QEMU on any CPU it {failure.problem}")
+    failure.remedy = IllegalInstructionError.REMEDY
+    failure.needs_newer_cpu = True
 
 
 @dataclass(kw_only=True)
@@ -176,7 +178,7 @@ class QemuInRoom(Qemu):
 
 
 def qemu_on_host(target: Target, tools: Tools, host: Runner, *, passed_natively: bool) -> Qemu:
-    model = _model_for(target)
+    model = model_for(target)
     program = find_qemu(target.arch, tools)
     if target.arch == host_arch():
         system = glibc.installed(target.arch)
@@ -205,7 +207,7 @@ def qemu_on_host(target: Target, tools: Tools, host: Runner, *, passed_natively:
 
 
 def qemu_in_room(target: Target, tools: Tools, room: BareRoom, *, passed_natively: bool) -> Qemu:
-    model = _model_for(target)
+    model = model_for(target)
     program = find_qemu(target.arch, tools)
     if not libraries.is_elf(program, host_arch()):
         raise NoRoomError(f"{program} is a script, which cannot be taken into a bare room")
@@ -232,7 +234,7 @@ def qemu_in_room(target: Target, tools: Tools, room: BareRoom, *, passed_nativel
     return qemu
 
 
-def _model_for(target: Target) -> str:
+def model_for(target: Target) -> str:
     if target.supports.cpu not in CPU_MODELS:
         raise NotRunError(f"this CPU is older than {target.supports.cpu}, which QEMU cannot emulate")
     return CPU_MODELS[target.supports.cpu]

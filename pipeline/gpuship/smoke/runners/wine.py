@@ -21,6 +21,7 @@ from gpuship.smoke.room.layout import HOME, Layout
 from gpuship.smoke.runners.base import Launch, Retry, Runner, Setting
 from gpuship.smoke.runners.wine_install import SYSTEM_FOLDER, WineInstall
 from gpuship.smoke.tools import PYTHON, Tools
+from gpuship.toolchains.toolbox import smoke_tools_folder
 from gpuship.work import process
 from gpuship.work.lifetime import temporary_folder
 
@@ -46,6 +47,7 @@ class WineRoom:
         for folder in _SYSTEM:
             room.show(folder)
         room.show(install.root)
+        room.show(smoke_tools_folder())  # for a QEMU that is fetched later
         for hidden in self.all_hidden:
             if hidden.is_dir() and hidden != install.root and room.covers(hidden):
                 room.mount(hidden)
@@ -105,6 +107,10 @@ class Wine(Runner):
     def system_folder(self) -> Path:
         return self.server.prefix / SYSTEM_FOLDER
 
+    @property
+    def prefix_command(self) -> list[str]:
+        return [str(self.server.install.program)]
+
     def path(self, path: Path) -> str:
         return "Z:" + self.server.unix_path(path).replace("/", "\\")
 
@@ -121,7 +127,7 @@ class Wine(Runner):
     @contextmanager
     def started(self, launch: Launch, output: IO[bytes]) -> Iterator[Popen[bytes]]:
         """Through a pipe, since Wine 8 gives a program a handle to a file that Python takes for invalid."""
-        command = [str(self.server.install.program), *launch.command]
+        command = [*self.prefix_command, *launch.command]
         # Debian's Wine finds its server through TMPDIR.
         env = {name: value for name, value in launch.env.items() if name not in ("TMPDIR", "HOME")}
         reading, writing = os.pipe()
@@ -161,7 +167,7 @@ class Wine(Runner):
 
     def room_has(self, path: Path) -> bool:
         room = self.server.room
-        if room is None or path.is_relative_to(room.runs_folder):
+        if room is None or path.is_relative_to(room.runs_folder) or path.is_relative_to(smoke_tools_folder()):
             return True
         is_hidden = any(path.is_relative_to(folder) for folder in room.all_hidden)
         return not is_hidden and any(path.is_relative_to(folder) for folder in (*_SYSTEM, "/proc", "/sys", "/dev"))

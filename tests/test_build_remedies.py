@@ -1,0 +1,39 @@
+"""A common build error says what to change. The errors are the real tools'."""
+
+import pytest
+
+from kit.project import HEAD, Project
+
+CMAKE = "cmake_minimum_required(VERSION 3.24)\nproject(app %s)\n%s\n"
+COMPILE = "{run: [sh, -c, '$CC main.c %s']}"
+CUDA = "name: app\nmatrix: {toolkit: [cuda-12.8]}\nsupports: {cuda-12.8: {gpus: [T4]}}\n"
+WINDOWS = HEAD.replace("linux", "windows")
+
+
+@pytest.mark.parametrize(
+    ("head", "part", "files", "said"),
+    [
+        (
+            HEAD,
+            "{}",
+            {"CMakeLists.txt": CMAKE % ("NONE", "find_package(JPEG)\nfind_package(CURL REQUIRED)")},
+            "[libcurl]",
+        ),
+        (HEAD, "{}", {"CMakeLists.txt": CMAKE % ("NONE", "find_package(fmt CONFIG REQUIRED)")}, "`libs: [fmt]`"),
+        (HEAD, "{meson: {}}", {"meson.build": "project('a')\ndependency('libpng')"}, "`libs: [libpng]`"),
+        (HEAD, COMPILE % "", {"main.c": "#include <openssl/ssl.h>"}, "`libs: [openssl]`"),
+        (HEAD, COMPILE % "-lz", {"main.c": "int main(void) {}"}, "`libs: [zlib]`"),
+        (HEAD, COMPILE % "", {"main.c": "#include <cuda_runtime.h>"}, "Give the part `toolkit: cuda`"),
+        (WINDOWS, COMPILE % "", {"main.c": "#include <sys/mman.h>"}, "Windows has no sys/mman.h"),
+        (HEAD, "{run: [make]}", {"Makefile": "all:\n\tragel a.rl"}, "`tools: [ragel]`"),
+        (
+            CUDA,
+            "{toolkit: cuda, run: [nvcc, -gencode, 'arch=compute_35,code=sm_35', a.cu]}",
+            {},
+            "its own list of GPUs",
+        ),
+    ],
+)
+def test_the_remedy_names_the_key(tmp_path, head, part, files, said):
+    project = Project(tmp_path, files | {"matrix.yaml": f"{head}parts: {{app: {part}}}"})
+    assert said in " ".join(project("build", "--version", "1", status=1).text.split())

@@ -1,0 +1,116 @@
+"""The fetched toolkit serves whatever NVIDIA's own installation would."""
+
+import pytest
+
+from gpuship.records.plan import Platform
+from gpuship.toolchains import cuda
+from gpuship.toolchains.toolchain import Request
+from kit.project import Project
+
+HEAD = "name: app\nmatrix: {toolkit: [cuda-12.8]}\nsupports: {cuda-12.8: {gpus: [T4, H100]}}\n"
+KERNEL = """
+#include <cstdio>
+__global__ void set(int* p) { *p = 1; }
+int main(int count, char**) { if (count > 1) set<<<1, 1>>>(nullptr); puts("hello"); }
+"""
+HOST_ONLY = """
+#include <cuda_runtime.h>
+#include <stdio.h>
+int main(void) { int version; cudaRuntimeGetVersion(&version); printf("runtime %d", version); }
+"""
+FINDCUDA = """
+cmake_minimum_required(VERSION 3.2)
+project(app)
+find_package(CUDA REQUIRED)
+set(CUDA_NVCC_FLAGS -O2)
+cuda_add_executable(app main.cu)
+install(TARGETS app DESTINATION bin)
+"""
+MAKEFILE = """\
+CUDA_HOME ?= /nowhere
+all:
+\ttest -x $(GIVEN)/bin/nvcc -a -f $(GIVEN)/lib64/libcudart.so -a -d $(GIVEN)/nvvm/libdevice
+\t$(CUDA_HOME)/bin/nvcc main.cu -o kernel
+\t$(CC) -I$(CUDA_HOME)/include host.c -L$(CUDA_HOME)/lib64 -lcudart -o by-home
+\t$(CC) $(CFLAGS) host.c $(LDFLAGS) -lcudart -o as-packaged
+"""
+
+
+def test_findcuda_and_a_makefile_get_the_toolkit_and_the_promised_gpus(tmp_path):
+    config = """
+    parts:
+      old: {toolkit: cuda}
+      made: {toolkit: cuda, run: [make, "GIVEN={toolkit}"], files: {bin: ["{source}/{kernel,by-home,as-packaged}"]}}
+    smoke:
+      - {run: [bin/app], expect: hello}
+      - {run: [bin/by-home], expect: runtime}
+    """
+    project = Project(tmp_path, {"CMakeLists.txt": FINDCUDA, "main.cu": KERNEL, "host.c": HOST_ONLY})
+    (project / "Makefile").write_text(MAKEFILE)
+    (project / "matrix.yaml").write_text(HEAD + config.replace("\n    ", "\n"))
+    (target,) = project.json("release", "--version", "1")["targets"]
+    assert target["ok"] and not target["findings"]
+
+
+def request_for(files, commands=()):
+    def read_source(endings):
+        return "\n".join(text for name, text in files.items() if name.endswith(endings))
+
+    platform = Platform("linux", "x86_64", "cuda-12.8")
+    empty = dict.fromkeys(("tools", "libs", "programs", "last_steps", "loads"), ())
+    return Request(platform=platform, commands=commands, read_source=read_source, **empty)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "packages"),
+    [
+        ("CMakeLists.txt", "target_link_libraries(a CUDA::cublasLt)", ["libcublas-dev"]),
+        ("CMakeLists.txt", "target_link_libraries(a cufft m)", ["libcufft-dev"]),
+        ("CMakeLists.txt", "target_link_libraries(a ${CUDA_curand_LIBRARY})", ["libcurand-dev"]),
+        ("CMakeLists.txt", "target_link_libraries(a ${CUDA_CUBLAS_LIBRARIES})", ["libcublas-dev"]),
+        ("CMakeLists.txt", "CUDA_ADD_CUFFT_TO_TARGET(a)", ["libcufft-dev"]),
+        ("CMakeLists.txt", "target_link_libraries(a CUDA::cufft_static)", ["libcufft-dev", "libcufft-static"]),
+        ("Makefile", "LIBS=-lcusparse $(CUDA)/lib64/libnppig.so", ["libcusparse-dev", "libnpp-dev"]),
+        ("meson.build", "dependency('cuda', modules: ['cusolver'])", ["libcusolver-dev"]),
+        ("build.rs", 'println!("cargo:rustc-link-lib=dylib=nvrtc");', ["cuda-nvrtc-dev"]),
+        ("gpu.go", "// #cgo LDFLAGS: -lcublas", ["libcublas-dev"]),
+        ("random.h", "#  include <curand_kernel.h>", ["libcurand-dev"]),
+        (
+            "main.cc",
+            '#include "cuda_profiler_api.h"\n#include <nvtx3/nvtx3.hpp>',
+            ["cuda-profiler-api", "cuda-nvtx-dev"],
+        ),
+        ("common.mk", "LDLIBS += -lnvidia-ml", ["cuda-nvml-dev"]),
+        ("CMakeLists.txt", "# once it used cublas\noption(USE_CUFFT off)", []),
+        ("main.cu", "// cublas would be faster\nint cufft_size;", []),
+    ],
+)
+def test_nvidias_libraries_are_fetched_however_they_are_named(name, text, packages):
+    request = request_for({name: text})
+    always = cuda.toolkit_specs(request_for({}), driver_stub=False)
+    asked = [*cuda.toolkit_specs(request, driver_stub=False), *cuda.library_specs(request)]
+    assert asked == always + packages
+
+
+ARM = "name: app\nmatrix: {arch: [aarch64], toolkit: [%s]}\nparts: {app: {toolkit: cuda}}\nsupports: %s\n"
+
+
+@pytest.mark.parametrize(
+    ("toolkit", "supports", "said"),
+    [
+        ("cuda-13.0", "{cuda-13.0: {gpus: [GH200, Jetson Orin]}}", "use cuda-13.2 or newer"),
+        ("cuda-12.8", "{cuda-12.8: {gpus: [Jetson AGX Xavier]}}", "JetPack"),
+        ("cuda-13.0", "{machines: ['gpu=Jetson Orin,driver=580']}", "does not serve that Jetson"),
+        ("cuda-11.8", "{}", "CUDA 11.8 cannot be fetched"),
+    ],
+)
+def test_plan_refuses_what_no_fetched_toolkit_serves(project, toolkit, supports, said):
+    project.write({"matrix.yaml": ARM % (toolkit, supports)})
+    assert said in " ".join(project("plan", "--version", "1", status=2).text.split())
+    project.write({"matrix.yaml": ARM % (toolkit, supports) + "toolchains: system"})
+    assert project.json("plan", "--version", "1")["targets"]
+
+
+def test_plan_takes_the_jetsons_that_the_toolkit_for_servers_serves(project):
+    project.write({"matrix.yaml": ARM % ("cuda-13.0", "{cuda-13.0: {gpus: [DGX Spark, Jetson Thor]}}")})
+    assert project.json("plan", "--version", "1")["targets"][0]["supports"]["gpus"] == ["11.0", "12.1"]
