@@ -22,7 +22,13 @@ from gpuship.work.packs import lay_out
 GPU_PROOFS: dict[Vendor, Callable[[Tree, Target], Iterator[Finding]]] = {Vendor.NVIDIA: cuda.promise_findings}
 
 
-def audit(planned: PlannedTarget, packs: Sequence[Pack], allow: Sequence[Waiver], workspace: Workspace) -> AuditReport:
+def audit(
+    planned: PlannedTarget,
+    packs: Sequence[Pack],
+    allow: Sequence[Waiver],
+    workspace: Workspace,
+    from_bundling: Sequence[Finding] = (),
+) -> AuditReport:
     target = planned.target
     provides = target.supports.provides
     folder = workspace.build / "audit" / target.id
@@ -30,6 +36,7 @@ def audit(planned: PlannedTarget, packs: Sequence[Pack], allow: Sequence[Waiver]
     findings = _against_promise(whole, target)
     findings += _on_named_machines(whole, target, findings)
     findings += _without_optional(planned, packs, workspace, folder, findings)
+    findings += from_bundling
     remove_tree(folder)
     provided = [name for name in whole.outside_libraries() if libraries.is_provided(name, provides)]
     return AuditReport(

@@ -44,6 +44,13 @@ class Span(NamedTuple):
         return data.find(wanted, self.offset, self.end) >= 0
 
 
+class SymbolFile(NamedTuple):
+    """A file of debug symbols that a linker wrote apart, as a binary names it."""
+
+    name: str
+    mark: bytes  # both hold it
+
+
 def appended_after(data: mmap, end: int) -> Span | None:
     """Padding does not count."""
     size = len(data) - end
@@ -64,6 +71,7 @@ class Binary:
     exports: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     fatbins: tuple[Span, ...] = ()
     constants: tuple[Span, ...] = ()  # where its strings are
+    variables: tuple[Span, ...] = ()  # where those are that it may change, or keeps within a structure
     appended: Span | None = None  # what follows all that its headers describe, such as a script or an archive
 
     # Of ELF files only.

@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from mmap import mmap
+from pathlib import Path
 from typing import NamedTuple
 
-from gpuship.binaries.facts import Binary, Span
+from gpuship.binaries.facts import Binary, Span, SymbolFile
 from gpuship.binaries.loads import Edge, Load
 from gpuship.records.audit import Finding
 from gpuship.records.machine import Os
@@ -75,6 +76,14 @@ class BinaryFormat(ABC):
 
     def runs_on(self, binary: Binary, arch: str) -> bool:
         return binary.arch == arch
+
+    def symbols_apart(self, file: Path) -> SymbolFile | None:
+        """None where the debug symbols, if any, are in the file itself."""
+        return None
+
+    def renew_mark(self, file: Path, symbol_file: Path, mark: bytes) -> None:
+        """Ties the two together by a mark that is the same in every build of this code."""
+        raise NotImplementedError
 
     def library_key(self, name: str) -> str:
         """The same for all the names that the loader takes for one library."""

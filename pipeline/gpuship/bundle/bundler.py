@@ -2,26 +2,32 @@
 
 import posixpath
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship.archives.pack import listing
 from gpuship.binaries.facts import Binary, BinaryKind
 from gpuship.binaries.formats import format_of
 from gpuship.binaries.tree import PROVIDES_FOLDER, PROVIDES_SUFFIX, Tree, folder_tree
+from gpuship.bundle import builder_paths, certificates
 from gpuship.bundle.authenticode import Signer
-from gpuship.bundle.closure import added_libraries, runtime_folders
+from gpuship.bundle.closure import OwnNames, added_libraries, runtime_folders
 from gpuship.bundle.relocator import Search
 from gpuship.bundle.relocators import relocator_for
 from gpuship.bundle.runtime import runtime_packs
 from gpuship.bundle.staging import copy_shipped
 from gpuship.bundle.static import clear_stamps
+from gpuship.bundle.symbols import Symbols
 from gpuship.compat import libraries
 from gpuship.errors import BundleError
 from gpuship.host.digests import walk
 from gpuship.host.files import fresh_folder, remove_tree, write_atomically
+from gpuship.records.audit import Finding
 from gpuship.records.plan import PartBuild, Platform
 from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack
+from gpuship.toolchains.baked_prefix import repoint
+from gpuship.toolchains.toolbox import toolchains_folder
 from gpuship.toolchains.toolchain import Toolchain
 from gpuship.work.packs import write_pack
 
@@ -29,7 +35,14 @@ _CUSTOMARY_FOLDERS = ("lib", "bin")  # where the libraries of other parts are
 _NOT_BUILT = ("CMakeFiles", "source", "stage")
 
 
-def bundle(part: PartBuild, toolchain: Toolchain, signer: Signer | None, workspace: Workspace) -> tuple[Pack, ...]:
+@dataclass(frozen=True)
+class Bundle:
+    packs: tuple[Pack, ...]
+    symbols: tuple[Pack, ...]
+    findings: tuple[Finding, ...]  # those that take the builder's folders to see
+
+
+def bundle(part: PartBuild, toolchain: Toolchain, signer: Signer | None, workspace: Workspace) -> Bundle:
     stage = fresh_folder(workspace.part(part.id) / "stage")
     copy_shipped(part, workspace.out(part.id), stage)
     shipped = folder_tree(stage)
@@ -39,26 +52,40 @@ def bundle(part: PartBuild, toolchain: Toolchain, signer: Signer | None, workspa
 
     needed = [folder_tree(workspace.out(need.id)) for need in part.all_needs]
     locations = {posixpath.basename(path): path for tree in (*needed, shipped) for path in tree.paths}
-    own_names = [*locations, *_built_names(part, workspace)]
+    own_names = OwnNames(locations, _built_names(part, workspace))
     added = added_libraries(part, shipped, own_names, toolchain)
     by_name = _by_name([*needed, shipped]) | {library.name: library.binary for library in added}
 
+    findings = _leave_the_builder(part, shipped, stage, workspace)
+    findings += certificates.findings_in(shipped, added, part.platform.os)
     relocator = relocator_for(toolchain, signer, strips=part.shipping.strip)
+    symbols = Symbols(part, toolchain, workspace)
     for path, binary in shipped.binaries.items():
         if binary.kind == BinaryKind.STATIC:
             clear_stamps(stage / path)
         elif _may_modify(path, binary, part.platform):
             search = Search(_library_folders(path, binary, locations), _open_to_shadowing(binary, by_name))
-            relocator.relocate(stage / path, binary, search)
+            relocator.relocate(stage / path, binary, search, symbols.keep(path, stage / path, binary))
     _declare_provides(part, shipped, stage)
 
     own = write_pack(listing(stage), f"{part.shipping.product}-{part.id}", part.platform.os, workspace)
     remove_tree(stage)
-    return own, *runtime_packs(added, runtime_folders(part, shipped, needed), toolchain, signer, workspace)
+    runtimes = runtime_packs(added, runtime_folders(part, shipped, needed), toolchain, signer, workspace)
+    findings += [finding for runtime in runtimes for finding in runtime.findings]
+    return Bundle((own, *(runtime.pack for runtime in runtimes)), symbols.packs(), tuple(findings))
+
+
+def _leave_the_builder(part: PartBuild, shipped: Tree, stage: Path, workspace: Workspace) -> list[Finding]:
+    """Takes the builder's folders out of the files where that is safe, and reports the rest."""
+    findings = []
+    for path, binary in shipped.binaries.items():
+        if _may_modify(path, binary, part.platform):  # it may be a copy of one from `libs`
+            findings += builder_paths.findings_of_moves(path, repoint(stage / path, toolchains_folder()))
+    builder_paths.make_pkg_config_relative(shipped, stage, workspace.out(part.id))
+    return findings + builder_paths.findings_in(shipped, stage, part, workspace)
 
 
 def _built_names(part: PartBuild, workspace: Workspace) -> list[str]:
-    """The project's libraries that another part ships. One of the same name on the builder must not be taken."""
     files = walk(workspace.part(part.id), lambda path: path.name in _NOT_BUILT)
     return [path.name for _, path in files if not libraries.family_of(path.name)]
 

@@ -3,10 +3,11 @@
 import posixpath
 import re
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuship import events
 from gpuship.binaries.facts import Binary, BinaryKind
 from gpuship.binaries.formats import format_for
 from gpuship.binaries.read import read_binary
@@ -39,8 +40,16 @@ class Library:
         return sorted(file.name for file in self.source.parent.iterdir() if re.fullmatch(pattern, file.name))
 
 
-def added_libraries(part: PartBuild, shipped: Tree, own_names: Iterable[str], toolchain: Toolchain) -> list[Library]:
-    """`own_names` are the project's files, here or in another part. What is found nowhere is the audit's to report."""
+@dataclass(frozen=True)
+class OwnNames:
+    """Of the project's files. One of the same name on the builder must not be taken."""
+
+    shipped: Collection[str]  # by the part, or by one that it needs
+    built: Collection[str]  # by the part, perhaps for another to ship
+
+
+def added_libraries(part: PartBuild, shipped: Tree, own_names: OwnNames, toolchain: Toolchain) -> list[Library]:
+    """An import that is found nowhere is the audit's to report."""
     supply = _Supply(part, own_names, toolchain)
     waiting = deque(name for binary in shipped.binaries.values() for name in binary.libraries)
     for entry in part.shipping.loads:
@@ -77,10 +86,11 @@ def _folders_with(kind: BinaryKind, trees: Sequence[Tree]) -> list[str]:
 class _Supply:
     """The libraries in a part's toolchain."""
 
-    def __init__(self, part: PartBuild, own_names: Iterable[str], toolchain: Toolchain) -> None:
+    def __init__(self, part: PartBuild, own_names: OwnNames, toolchain: Toolchain) -> None:
         self.key = format_for(part.platform.os).library_key
         self._part = part
-        self._own = set(map(self.key, own_names))
+        self._shipped = set(map(self.key, own_names.shipped))
+        self._own = self._shipped | set(map(self.key, own_names.built))
         self._folders = toolchain.library_folders
         self._libs_folder = toolchain.libs_folder
 
@@ -110,17 +120,41 @@ class _Supply:
         return None
 
     def files_meant_by(self, entry: str) -> list[str]:
-        """An entry of `loads` is a file's name, or a family's, such as nvrtc."""
+        """An entry of `loads` is a file's name, or a family's, such as nvrtc. One that will not ship gets a word."""
+        names = self._family_meant_by(entry) or [entry]
+        for name in names:
+            if not self.must_bundle(name):
+                self._say_why_not(name)
+            elif not self.find(name):
+                raise BundleError(
+                    f"{self._part.id} loads {name}, which its toolchain does not have.",
+                    "Name the file as it is opened, and add its conda-forge package to the part's `libs`.",
+                )
+        return names
+
+    def _family_meant_by(self, entry: str) -> list[str]:
         if not self.must_bundle(entry) or self.find(entry):
-            return [entry]
+            return []
         family_name = entry.lower().removeprefix("lib")
         for folder in self._folders:
             if names := _family_in(folder, family_name):
                 return names
-        raise BundleError(
-            f"{self._part.id} loads {entry}, which its toolchain does not have.",
-            "Name the file as it is opened, and add its conda-forge package to the part's `libs`.",
-        )
+        return []
+
+    def _say_why_not(self, name: str) -> None:
+        loads = f"{self._part.id} loads {name}"
+        if self.key(name) in self._shipped:
+            return
+        if remedy := libraries.why_not_redistributable(name):
+            raise BundleError(f"{loads}, which may not be shipped.", remedy)
+        if self.key(name) in self._own:
+            events.warn(f"{loads}, which it builds and does not ship. Unless another part does, add it to `files`.")
+        elif libraries.is_driver(name):
+            events.note(f"{loads}, which is not shipped, since it comes with the GPU's driver.")
+        elif libraries.is_provided(name, self._part.shipping.provides):
+            events.note(f"{loads}, which is not shipped, since `provides` leaves it to the machine.")
+        else:
+            events.note(f"{loads}, which is not shipped, since every promised machine has it.")
 
     def _folders_for(self, name: str) -> list[Path]:
         """A compiler brings its own zlib and zstd, which the part was not linked with."""

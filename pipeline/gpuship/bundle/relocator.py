@@ -1,6 +1,5 @@
 """What the bundler may ask of a format: to make a file fit to ship from wherever it is unpacked."""
 
-import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,8 +8,7 @@ from pathlib import Path
 
 from gpuship.binaries.facts import Binary
 from gpuship.bundle.authenticode import Signer
-from gpuship.errors import BundleError
-from gpuship.work import process
+from gpuship.bundle.binutils import complaint_of, objcopy_beside
 
 
 @dataclass(frozen=True)
@@ -27,19 +25,20 @@ class Relocator(ABC):
         self._signer = signer
 
     @abstractmethod
-    def relocate(self, file: Path, binary: Binary, search: Search) -> None:
+    def relocate(self, file: Path, binary: Binary, search: Search, debug_file: Path | None = None) -> None:
         """Strips the file, sets its search path and signs it, as far as the format has those and in its order."""
 
-    def _strip(self, file: Path) -> None:
+    def _strip(self, file: Path, debug_file: Path | None) -> None:
         """A file that strip warns of is kept whole, since strip may have corrupted it."""
         if self._strip_program is None:
             return
         stripped = file.with_name(f"{file.name}.stripped")
-        env = {**os.environ, "SOURCE_DATE_EPOCH": "0"}
-        result = process.run([self._strip_program, "--strip-unneeded", "-o", stripped, file], env=env)
-        complaint = result.output.strip()
-        if result.status:
-            raise BundleError(f"strip failed on {file}: {complaint}", "Check the file and the free disk space.")
+        if debug_file is None:
+            complaint = complaint_of(self._strip_program, file, "--strip-unneeded", "-o", stripped, file)
+        else:
+            link = ["--remove-section=.gnu_debuglink", f"--add-gnu-debuglink={debug_file}"]
+            objcopy = objcopy_beside(self._strip_program)
+            complaint = complaint_of(objcopy, file, "--strip-unneeded", *link, file, stripped)
         if complaint:
             stripped.unlink()
             return

@@ -18,9 +18,9 @@ from gpuship.toolchains.toolchain import Toolchain
 
 
 class ElfRelocator(Relocator):
-    def relocate(self, file: Path, binary: Binary, search: Search) -> None:
+    def relocate(self, file: Path, binary: Binary, search: Search, debug_file: Path | None = None) -> None:
         if binary.appended is None:
-            self._strip(file)  # first, since strip can corrupt what patchelf wrote
+            self._strip(file, debug_file)  # first, since strip can corrupt what patchelf wrote
             self._set_search(file, binary, search)
         elif not _finds_its_libraries(binary):
             with _kept_at_the_end(file, binary.appended):
@@ -41,10 +41,10 @@ class ElfRelocator(Relocator):
 class PeRelocator(Relocator):
     """A PE file has no search path."""
 
-    def relocate(self, file: Path, binary: Binary, search: Search) -> None:
+    def relocate(self, file: Path, binary: Binary, search: Search, debug_file: Path | None = None) -> None:
         # MSVC keeps symbols in a file of their own, any change would void a signature, and strip drops appended data.
         if binary.abi != Abi.MSVC and not binary.signed and binary.appended is None:
-            self._strip(file)
+            self._strip(file, debug_file)
         if self._signer and not binary.signed:
             self._signer.sign(file)
 

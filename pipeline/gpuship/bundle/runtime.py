@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship import events
+from gpuship.bundle import certificates
 from gpuship.bundle.authenticode import Signer
+from gpuship.bundle.builder_paths import findings_of_moves
 from gpuship.bundle.closure import Library
 from gpuship.bundle.relocator import Search
 from gpuship.bundle.relocators import relocator_for
@@ -17,10 +19,13 @@ from gpuship.compat.toolkits import toolkit_version
 from gpuship.host.files import fresh_folder, locked, remove_tree
 from gpuship.host.sealed import read_sealed, write_sealed
 from gpuship.records import codec
+from gpuship.records.audit import Finding
 from gpuship.records.plan import Platform
 from gpuship.records.settings import Workspace
 from gpuship.records.target import Pack, PackKind
+from gpuship.toolchains.baked_prefix import CA_BUNDLE, Moved, repoint
 from gpuship.toolchains.licences import licence_files
+from gpuship.toolchains.toolbox import toolchains_folder
 from gpuship.toolchains.toolchain import Toolchain
 from gpuship.version import code_digest
 from gpuship.work.packs import is_present, write_pack
@@ -32,9 +37,15 @@ _NOTICES = {
 }
 
 
+@dataclass(frozen=True)
+class RuntimePack:
+    pack: Pack
+    findings: tuple[Finding, ...]
+
+
 def runtime_packs(
     added: Sequence[Library], folders: list[str], toolchain: Toolchain, signer: Signer | None, workspace: Workspace
-) -> list[Pack]:
+) -> list[RuntimePack]:
     families: dict[str, list[Library]] = defaultdict(list)
     for library in sorted(added, key=lambda library: library.name):
         families[library.family.name].append(library)
@@ -49,33 +60,49 @@ class _Packer:
     signer: Signer | None
     workspace: Workspace
 
-    def remembered(self, members: list[Library]) -> Pack:
+    def remembered(self, members: list[Library]) -> RuntimePack:
         sources = [_identity(library.source) for library in members]
-        name = codec.digest([code_digest(), sources, self.folders, self.signer and self.signer.identity])[:16]
+        tools = [self.toolchain.env.get("CC"), self.signer and self.signer.identity]
+        name = codec.digest([code_digest(), sources, self.folders, tools])[:16]
         record = self.workspace.build / "runtime" / f"{name}.json"
         with locked(record.with_suffix(".lock")):
-            pack = read_sealed(Pack, record)
-            if pack is None or not is_present(pack, self.workspace):
-                pack = self._make(members, fresh_folder(self.workspace.build / "runtime" / name))
-                write_sealed(record, pack)
-        return pack
+            made = read_sealed(RuntimePack, record)
+            if made is None or not is_present(made.pack, self.workspace):
+                made = self._make(members, fresh_folder(self.workspace.build / "runtime" / name))
+                write_sealed(record, made)
+        return made
 
-    def _make(self, members: list[Library], scratch: Path) -> Pack:
+    def _make(self, members: list[Library], scratch: Path) -> RuntimePack:
         family = members[0].family
-        files: dict[str, Path] = {}
+        by_name: dict[str, Path] = {}
+        findings = []
         for library in members:
-            file = library.source.resolve()
             if family.may_modify:
-                file = shutil.copyfile(file, scratch / library.name)
-                relocator_for(self.toolchain, self.signer).relocate(file, library.binary, Search(["."]))
-            for folder in self.folders:
-                files[posixpath.join(folder, library.name)] = file
+                copies, moves = self._fit_to_ship(library, scratch)
+                by_name |= {copy.name: copy for copy in copies}
+                findings += findings_of_moves(posixpath.join(self.folders[0], library.name), moves)
+            else:
+                by_name[library.name] = library.source.resolve()
+        files = {posixpath.join(folder, name): file for folder in self.folders for name, file in by_name.items()}
         for title, text in _licences(members[0], scratch).items():
             files[f"licenses/{family.name}/{title}"] = text
         platform = self.toolchain.platform
         pack = write_pack(files, _stem(family, platform), platform.os, self.workspace, family.kind)
         remove_tree(scratch)
-        return pack
+        return RuntimePack(pack, tuple(findings))
+
+    def _fit_to_ship(self, library: Library, scratch: Path) -> tuple[list[Path], list[Moved]]:
+        """A copy of the library with any file that it then needs, and the paths that were changed in it."""
+        file = shutil.copyfile(library.source, scratch / library.name)
+        relocator = relocator_for(self.toolchain, self.signer)
+        if not certificates.needs_go_between(library):
+            moves = repoint(file, toolchains_folder())
+            relocator.relocate(file, library.binary, Search(["."]))
+            return [file], moves
+        moves = repoint(file, toolchains_folder(), {CA_BUNDLE: certificates.DEFAULTS})
+        relocator.relocate(file, library.binary, Search(["."]))
+        go_between = certificates.add_go_between(file, library, self.toolchain)
+        return [file, go_between], [move for move in moves if move.path != CA_BUNDLE]
 
 
 def _identity(file: Path) -> tuple[Path, int, int]:

@@ -66,6 +66,7 @@ def run_json(plan: Plan, conclusion: "Conclusion", promotion: str) -> dict[str, 
             "ok": outcome.ok,
             "errors": [error_json(error) for error in outcome.errors],
             "packs": outcome.packs,
+            "symbols": outcome.symbols,
             "findings": outcome.audit.findings if outcome.audit else (),
             "evidence": outcome.evidence or (),
         }

@@ -29,6 +29,8 @@ FINDINGS = {
     "libstdcxx-too-new": "A symbol needs a newer libstdc++ or libgcc than the machine has.",
     "cpu-too-new": "The file declares a higher x86-64 level than the machine has.",
     "bad-search-path": "RPATH or RUNPATH leads out of the release, or has an empty entry.",
+    "builder-path": "A file names a folder that only the builder has, or looked for data in `libs` (a warning).",
+    "no-certificates": "A Windows file relies on OpenSSL's default certificates, and there are none (a warning).",
     "executable-stack": "A library asks for an executable stack, which glibc refuses from 2.41.",
     "wrong-platform": "The file is for another OS, architecture or C library.",
     "broken-link": "A symbolic link leads nowhere or out of the release, or is in a zip.",

@@ -1,5 +1,6 @@
 """What differs between operating systems: a row for each OS, and a row for each architecture that it is built for."""
 
+import re
 from dataclasses import dataclass
 
 from gpuship.records.machine import Arch, Os
@@ -42,6 +43,7 @@ class System:
     conda_virtual_packages: tuple[str, ...]  # NAME=VERSION: what conda may assume of any builder with this OS
     default_glibc: str | None  # the oldest version that is promised by default; None where there is no glibc
     has_authenticode: bool
+    has_certificate_files: bool  # whether the CAs that it trusts are in files, which OpenSSL can read
     keeps_empty_variables: bool
     has_ptrace: bool  # through which a builder sees what a build reads
     ports: tuple[Port, ...]
@@ -53,7 +55,11 @@ class System:
 
     def is_foreign_library(self, name: str) -> bool:
         """Whether the name is that of another OS's library, as in a list that serves several."""
-        return any(other.library_suffix in name.lower() for other in SYSTEMS.values() if other is not self)
+        return not self._is_library(name) and any(other._is_library(name) for other in SYSTEMS.values())
+
+    def _is_library(self, name: str) -> bool:
+        """A version may follow the suffix."""
+        return re.search(rf"{re.escape(self.library_suffix)}(\.[\w.]+)?$", name, re.IGNORECASE) is not None
 
 
 _LINUX = System(
@@ -74,6 +80,7 @@ _LINUX = System(
     conda_virtual_packages=("__unix=0", "__linux=4.18", "__glibc=2.28"),
     default_glibc="2.28",
     has_authenticode=False,
+    has_certificate_files=True,
     keeps_empty_variables=True,
     has_ptrace=True,
     ports=(
@@ -124,6 +131,7 @@ _WINDOWS = System(
     conda_virtual_packages=("__win=10",),
     default_glibc=None,
     has_authenticode=True,
+    has_certificate_files=False,
     keeps_empty_variables=False,
     has_ptrace=False,
     ports=(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from gpuship import events
 from gpuship.compat.systems import system_of
 from gpuship.compat.toolkits import toolkit_version
 from gpuship.compat.vendors import native_vendor_of, vendor_of
@@ -73,12 +74,14 @@ def matches(when: When, cell: Cell) -> bool:
 
 
 def check_selectors(loaded: Loaded, where: Where, section: Part | Test, cells: Sequence[Cell]) -> None:
-    """A `when` that selects nothing is taken for a mistake."""
+    """A `when` that selects nothing is taken for a mistake. In `loads`, a library's suffix selects its OS."""
     _require_match(loaded, (*where, "when"), section.when, cells)
     selected = [cell for cell in cells if matches(section.when, cell)]
     overrides: Sequence[PartKeys | TestKeys] = section.overrides
     for index, override in enumerate(overrides):
         _require_match(loaded, (*where, "overrides", index, "when"), override.when, selected)
+    if isinstance(section, Part):
+        _warn_of_idle_loads(where, section, selected)
 
 
 def overridden(section: Keys, overrides: Sequence[Keys], cell: Cell) -> Keys:
@@ -87,6 +90,18 @@ def overridden(section: Keys, overrides: Sequence[Keys], cell: Cell) -> Keys:
         if matches(override.when, cell):
             section = _apply(override, section)
     return section
+
+
+def _warn_of_idle_loads(where: Where, part: Part, cells: Sequence[Cell]) -> None:
+    used: set[str] = set()
+    for cell in cells:
+        used.update(cell.own_libraries(overridden(part, part.overrides, cell).loads))
+    listed = [name for keys in (part, *part.overrides) for name in keys.loads]
+    if idle := [name for name in dict.fromkeys(listed) if name not in used]:
+        events.warn(
+            f"The part {where[-1]} loads {', '.join(idle)} in none of its targets. "
+            "A name counts only on the OS whose suffix it has, and an override replaces the whole list."
+        )
 
 
 def _apply(override: Keys, section: Keys) -> Keys:

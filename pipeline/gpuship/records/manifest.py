@@ -25,6 +25,7 @@ class ReleasedTarget(Target):
     compilers: Mapping[str, Compiler | str] = field(default_factory=dict)  # by the name of the part
     toolchains: Mapping[str, str] = field(default_factory=dict)  # tool: version
     archive: Pack | None = None  # the whole target as one file, where the config asks for it
+    symbols: tuple[Pack, ...] = ()  # not among `packs`, all of which an installer unpacks
 
     @property
     def identity(self) -> object:
@@ -49,7 +50,7 @@ class Manifest:
         """Every pack and archive, once."""
         by_path = {}
         for target in self.targets:
-            for pack in target.packs:
+            for pack in (*target.packs, *target.symbols):
                 by_path[pack.path] = pack
             if target.archive:
                 by_path[target.archive.path] = target.archive

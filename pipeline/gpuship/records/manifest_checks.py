@@ -34,7 +34,7 @@ def check_manifest(manifest: "Manifest") -> None:
         _check("digest", digest, _SHA256)
     for target in manifest.targets:
         _check_target(target)
-        for pack in target.packs:
+        for pack in (*target.packs, *target.symbols):
             _check_pack(pack)
         if target.archive:
             _check_pack(target.archive)

@@ -21,6 +21,7 @@ class PackKind(StrEnum):
     PART = "part"  # the project's files
     RUNTIME = "runtime"  # a compiler's or a library's
     VENDOR = "vendor"  # a GPU vendor's, which may not be changed
+    SYMBOLS = "symbols"  # a part's debug symbols, which are not installed
 
 
 class PackFormat(StrEnum):

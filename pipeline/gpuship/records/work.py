@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gpuship.records.audit import Finding
 from gpuship.records.target import Compiler, Pack
 
 
@@ -42,6 +43,12 @@ class Bundled:
     toolchains: Mapping[str, str] = field(default_factory=dict)  # tool: version
     source_names: tuple[str, ...] = ()  # at the top of its source; a machine with none of them lacks that source
     reads: Mapping[str, str] = field(default_factory=dict)  # `Reads.portable`, of the part and of those that it needs
+    symbols: tuple[Pack, ...] = ()  # published, and not installed
+    findings: tuple[Finding, ...] = ()  # for the audit, which may run where the builder's folders are not known
+
+    @property
+    def files(self) -> tuple[Pack, ...]:
+        return self.packs + self.symbols
 
 
 def explain(before: Mapping[str, str] | None, now: Mapping[str, str]) -> str:

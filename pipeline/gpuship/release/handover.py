@@ -24,7 +24,7 @@ def save_packs(plan: Plan, parts: Sequence[PartBuild], file: Path, *, with_data:
     paths = list(records)
     for record in records:
         if bundled := read_record(Bundled, record):
-            paths += [dist / pack.path for pack in bundled.packs]
+            paths += [dist / pack.path for pack in bundled.files]
     if with_data:
         paths.append(dist / "data")
     _save(plan, paths, file)

@@ -43,6 +43,10 @@ class Outcome:
                 packs[pack.path] = replace(pack, needed_by=(*so_far.needed_by, name))
         return tuple(sorted(packs.values(), key=lambda pack: pack.kind))
 
+    @property
+    def symbols(self) -> tuple[Pack, ...]:
+        return tuple(replace(pack, needed_by=(name,)) for name, each in self.bundles.items() for pack in each.symbols)
+
     def released(self, archive: Pack | None) -> ReleasedTarget:
         assert self.audit is not None
         target = self.planned.target
@@ -60,6 +64,7 @@ class Outcome:
             compilers={name: bundled.compiler for name, bundled in self.bundles.items()},
             toolchains={tool: v for bundled in self.bundles.values() for tool, v in bundled.toolchains.items()},
             archive=archive,
+            symbols=self.symbols,
         )
 
 

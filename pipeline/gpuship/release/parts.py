@@ -16,7 +16,6 @@ from gpuship.errors import InputError
 from gpuship.host.files import machine_id, read_record, write_atomically
 from gpuship.records import codec
 from gpuship.records.plan import PartBuild, Plan
-from gpuship.records.target import Pack
 from gpuship.records.work import Built, Bundled, explain
 from gpuship.toolchains.assemble import pinned
 from gpuship.toolchains.toolbox import Toolbox
@@ -85,8 +84,10 @@ class Parts:
             raise InputError(f"The packs of {part.id} {problem}.", "Bundle it from this commit, config and --version.")
         now = self._described(part)
         why = explain(_bundle_inputs(before) if before else None, _bundle_inputs(now))
-        packs = before.packs if before and not why else self._make_packs(part, why)
-        now = replace(now, packs=packs)
+        if before and not why:
+            now = replace(now, packs=before.packs, symbols=before.symbols, findings=before.findings)
+        else:
+            now = self._with_packs(now, part, why)
         write_atomically(record_path(self._plan, part.id), codec.dumps(now))
         return now
 
@@ -107,11 +108,12 @@ class Parts:
             reads={name: digest for built in builds for name, digest in built.reads.portable.items()},
         )
 
-    def _make_packs(self, part: PartBuild, why: str) -> tuple[Pack, ...]:
+    def _with_packs(self, record: Bundled, part: PartBuild, why: str) -> Bundled:
         from gpuship.bundle.bundler import bundle
 
         with self._budget.slot(), events.step(events.Stage.BUNDLE, part.id, why):
-            return bundle(part, self._builder.toolchain(part), self._signer(part), self._plan.workspace)
+            made = bundle(part, self._builder.toolchain(part), self._signer(part), self._plan.workspace)
+        return replace(record, packs=made.packs, symbols=made.symbols, findings=made.findings)
 
     def _why_stale(self, part: PartBuild, before: Bundled | None) -> str:
         """Packs from another machine are judged by what this one can know without its source or compilers."""
@@ -149,12 +151,13 @@ class Parts:
 
     def _record(self, part: PartBuild) -> Bundled | None:
         found = read_record(Bundled, record_path(self._plan, part.id))
-        if found and all(is_present(pack, self._plan.workspace) for pack in found.packs):
+        if found and all(is_present(pack, self._plan.workspace) for pack in found.files):
             return found
         return None
 
     def _inputs(self, part: PartBuild) -> dict[str, str | None]:
-        return portable_inputs(part, self._builder.sources) | {"what is shipped": codec.digest(part.shipping)}
+        shipped = codec.digest([part.shipping, part.platform.symbols])
+        return portable_inputs(part, self._builder.sources) | {"what is shipped": shipped}
 
     def _local_inputs(self, part: PartBuild) -> dict[str, str]:
         signer = self._signer(part)

@@ -20,7 +20,7 @@ def prune(workspace: Workspace) -> None:
 def _recorded_packs(workspace: Workspace) -> Iterator[Pack]:
     for path in workspace.dist.glob("parts/*.json"):
         if bundled := read_record(Bundled, path):
-            yield from bundled.packs
+            yield from bundled.files
     for path in workspace.build.glob("archives/*/*.json"):
         if archive := read_record(Pack, path):
             yield archive

@@ -126,8 +126,9 @@ class Run:
     def _audit(self, outcome: Outcome) -> AuditReport:
         planned = outcome.planned
         workspace = self.plan.workspace
+        from_bundling = [finding for bundled in outcome.bundles.values() for finding in bundled.findings]
         inputs = {
-            "the packs": codec.digest(pack_digests(outcome.packs)),
+            "the packs": codec.digest([pack_digests(outcome.packs), from_bundling]),
             "the promise": codec.digest(planned.target),
             "`optional`": codec.digest([part.name for part in planned.parts if part.shipping.optional]),
             "`allow`": codec.digest(self.plan.allow),
@@ -141,7 +142,7 @@ class Run:
         from gpuship.audit.promise import audit
 
         with events.step(Stage.AUDIT, planned.target.id, why) as ending:
-            report = audit(planned, outcome.packs, self.plan.allow, workspace)
+            report = audit(planned, outcome.packs, self.plan.allow, workspace, from_bundling)
             ending.ok = not report.errors
         write_sealed(path, _Audited(inputs, report))
         return report

@@ -9,9 +9,8 @@ from gpuship.records import codec
 from gpuship.toolchains.toolbox import made_once, toolchains_folder
 from gpuship.toolchains.toolchain import Dialect, Language, Toolchain
 
-PROJECT = "/src"  # the config's folder, in debug information
-_TOOLCHAINS = "/toolchains"
-_TOOLCHAINS_IN_MACROS = ".toolchains"  # as the launcher of a CMake build has it
+_PROJECT = "/src"  # the config's folder, in debug information
+_TOOLCHAINS = ".toolchains"  # as the launcher of a CMake build has it
 
 _PLAIN = re.compile(r"[\w./:=+@-]+", re.ASCII)  # what no shell, make or comma-separated list would split
 
@@ -19,7 +18,7 @@ _PLAIN = re.compile(r"[\w./:=+@-]+", re.ASCII)  # what no shell, make or comma-s
 def add_to_macros(toolchain: Toolchain) -> None:
     """An assertion in a fetched header would hold the path of the user's cache."""
     if toolchain.dialects[Language.C] == Dialect.GNU and not toolchain.platform.system:
-        toolchain.add_c_and_cxx_flag(f"-fmacro-prefix-map={toolchains_folder().as_posix()}={_TOOLCHAINS_IN_MACROS}")
+        toolchain.add_c_and_cxx_flag(f"-fmacro-prefix-map={toolchains_folder().as_posix()}={_TOOLCHAINS}")
 
 
 def in_debug_information(toolchain: Toolchain) -> dict[Path, str]:
@@ -28,18 +27,33 @@ def in_debug_information(toolchain: Toolchain) -> dict[Path, str]:
     if project := toolchain.request.project_folder:
         source = toolchain.request.source_folder
         if source and source.drive == project.drive and not source.is_relative_to(project):
-            names[source] = f"{PROJECT}/{Path(os.path.relpath(source, project)).as_posix()}"
-        names[project] = PROJECT
+            names[source] = f"{_PROJECT}/{Path(os.path.relpath(source, project)).as_posix()}"
+        names[project] = _PROJECT
     names |= {folder.resolve(): name for folder, name in names.items()}
     return dict(sorted(names.items(), key=lambda item: len(str(item[0]))))
 
 
 def gnu_flags(toolchain: Toolchain) -> list[str]:
-    names = in_debug_information(toolchain)
-    flags = [f"-fdebug-prefix-map={folder.as_posix()}={name}" for folder, name in names.items()]
+    flags = _renamings(toolchain)
     if are_plain(flags):
         return flags
     return [flag_file([re.sub(r"""[\s'"\\]""", r"\\\g<0>", flag) for flag in flags])]
+
+
+def spelled_out(toolchain: Toolchain, flags: Sequence[str]) -> list[str]:
+    """For a tool that quotes well, and takes no file of flags."""
+    spelled = []
+    for flag in flags:
+        if flag.startswith("@") and [flag] == gnu_flags(toolchain):
+            spelled += _renamings(toolchain)
+        else:
+            spelled.append(flag)
+    return spelled
+
+
+def _renamings(toolchain: Toolchain) -> list[str]:
+    names = in_debug_information(toolchain)
+    return [f"-fdebug-prefix-map={folder.as_posix()}={name}" for folder, name in names.items()]
 
 
 def are_plain(flags: Sequence[str]) -> bool:

@@ -6,7 +6,11 @@ import uuid
 from pathlib import Path
 
 from gpuship.host.files import cache_home
+from gpuship.toolchains import folder_names
 from gpuship.toolchains.toolchain import Language, Toolchain
+
+# Go's linker works out a GNU build id only from its own, which is left out. So the bundler fills this one in.
+BLANK_BUILD_ID = bytes.fromhex("8f1c5be2a07d4396c1e8b35a6d92f4007ab9e3d5")
 
 
 def package(spec: str) -> str:
@@ -23,17 +27,27 @@ def add(toolchain: Toolchain) -> None:
         "GOOS": toolchain.port.go_os,
         "GOARCH": toolchain.port.go_arch,
         "GOAMD64": _amd64_level(toolchain.platform.cpu),
-        # Go's build id would cover the absolute paths in cgo's flags.
-        "GOFLAGS": "-trimpath -buildvcs=false -ldflags=-buildid=",
+        "GOFLAGS": f"-trimpath -buildvcs=false {_link_flag(toolchain)}",
         "GOTOOLCHAIN": "local",
         "GOCACHE": str(cache_folder()),
         "CGO_ENABLED": "1",
         # Go's cache does not see a change to a C header or library, so packages with C in them are never hits.
         "CGO_CPPFLAGS": f"-DGPUSHIP_BUILD_{uuid.uuid4().hex}",
-        "CGO_CFLAGS": shlex.join(["-O2", *toolchain.flags[Language.C]]),
-        "CGO_CXXFLAGS": shlex.join(["-O2", *toolchain.flags[Language.CXX]]),
+        "CGO_CFLAGS": _cgo_flags(toolchain, Language.C),
+        "CGO_CXXFLAGS": _cgo_flags(toolchain, Language.CXX),
         "CGO_LDFLAGS": shlex.join(toolchain.link_flags),
     }
+
+
+def _cgo_flags(toolchain: Toolchain, language: Language) -> str:
+    return shlex.join(["-O2", *folder_names.spelled_out(toolchain, toolchain.flags[language])])
+
+
+def _link_flag(toolchain: Toolchain) -> str:
+    """Go's own build id would cover the absolute paths in cgo's flags."""
+    if toolchain.platform.symbols:
+        return f"'-ldflags=-buildid= -compressdwarf=false -B=0x{BLANK_BUILD_ID.hex()}'"
+    return "-ldflags=-buildid="
 
 
 def _amd64_level(cpu: str | None) -> str:

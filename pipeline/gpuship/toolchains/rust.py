@@ -15,6 +15,7 @@ from gpuship.records import codec
 from gpuship.records.machine import Arch
 from gpuship.records.plan import Platform
 from gpuship.records.target import Compiler
+from gpuship.toolchains import folder_names
 from gpuship.toolchains.toolbox import made_once
 from gpuship.toolchains.toolchain import Toolchain
 from gpuship.version import module_digest
@@ -65,11 +66,22 @@ def add(toolchain: Toolchain) -> None:
     flags = [f"-Clink-arg={flag}" for flag in link_flags]
     if platform.arch == Arch.X86_64:  # only there is a CPU level also the name of a CPU
         flags.append(f"-Ctarget-cpu={platform.cpu}")
+    if platform.symbols:
+        flags += _symbol_flags(toolchain)
     toolchain.run_env |= {
         "CARGO_BUILD_TARGET": target,
         f"CARGO_TARGET_{target.upper().replace('-', '_')}_LINKER": linker,
         "RUSTFLAGS": " ".join(flags),
     }
+
+
+def _symbol_flags(toolchain: Toolchain) -> list[str]:
+    """They come after those of Cargo's profile, and win."""
+    names = {Path.home() / ".cargo": "/cargo"} | folder_names.in_debug_information(toolchain)
+    renamings = [f"--remap-path-prefix={folder}={name}" for folder, name in names.items()]
+    if not folder_names.are_plain(renamings):
+        renamings = [folder_names.flag_file(renamings)]
+    return ["-Cdebuginfo=2", "-Cstrip=none", *renamings]
 
 
 def _names_rust(tools: Sequence[str]) -> bool:
@@ -83,7 +95,9 @@ def _has_msvc_abi(target: str) -> bool:
 def _flags_for_lld(toolchain: Toolchain) -> list[str]:
     digest = codec.digest([module_digest(__name__), toolchain.env["CC"]])
     folder = made_once(digest, lambda empty: _make_libraries(empty, toolchain), what="MinGW's libraries for Rust")
-    flags = ["/lldmingw", "/Brepro", "/debug:none", f"/libpath:{folder}", "msvcrt.lib"]
+    flags = ["/lldmingw", "/Brepro", f"/libpath:{folder}", "msvcrt.lib"]
+    if not toolchain.platform.symbols:
+        flags.append("/debug:none")
     flags += [f"{name}.lib" for name in _RUNTIME]
     flags += [f"/alternatename:{alias}" for alias in _ALIASES]
     return flags

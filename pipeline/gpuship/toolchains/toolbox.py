@@ -45,15 +45,19 @@ class Toolbox:
 
     def conda(self, specs: Sequence[str], platform: str | None = None) -> Prefix:
         """Installs conda-forge packages, for this machine unless `platform` names another."""
+        is_for_target = platform is not None
         platform = platform or host_platform()
         request, pins = self.solve(specs, platform)
 
         def install(folder: Path) -> None:
-            from gpuship.toolchains import conda
+            from gpuship.toolchains import baked_prefix, conda
 
             conda.install(pins, platform, folder, label=" ".join(specs[:2]))
+            if is_for_target:
+                baked_prefix.repoint_static_libraries(folder)
 
-        folder = self._installed(codec.digest([platform, pins]), install, _in_words(specs, pins, platform))
+        contents = [platform, pins, "for a target"] if is_for_target else [platform, pins]
+        folder = self._installed(codec.digest(contents), install, _in_words(specs, pins, platform))
         return Prefix(folder, request, pins)
 
     def solve(self, specs: Sequence[str], platform: str) -> tuple[str, tuple[Pin, ...]]:

@@ -64,6 +64,7 @@ def read_elf(data: mmap) -> Binary | None:
         BinaryKind.PROGRAM if is_program else BinaryKind.LIBRARY,
         fatbins=_fatbins(data, sections),
         constants=_spans(sections, ".rodata"),
+        variables=_spans(sections, ".data", ".data.rel.ro"),
         appended=appended_after(data, _described_size(elf, sections.values())),
         musl="PT_INTERP" in segments and b"musl" in segments["PT_INTERP"].data(),
         executable_stack=_has_executable_stack(segments, arch),

@@ -4,8 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from mmap import mmap
+from pathlib import Path
 
-from gpuship.binaries.facts import X86, Binary, Span
+from gpuship.binaries.facts import X86, Binary, Span, SymbolFile
 from gpuship.binaries.format import BinaryFormat, Candidate, Linkage, Search
 from gpuship.binaries.loads import Edge, Load
 from gpuship.binaries.pe import coff
@@ -41,6 +42,16 @@ class Pe(BinaryFormat):
     def runs_on(self, binary: Binary, arch: str) -> bool:
         """Every 64-bit Windows runs 32-bit programs."""
         return binary.arch == arch or (binary.arch == X86 and binary.is_program)
+
+    def symbols_apart(self, file: Path) -> SymbolFile | None:
+        from gpuship.binaries.pe.pdb import pdb_of
+
+        return pdb_of(file)
+
+    def renew_mark(self, file: Path, symbol_file: Path, mark: bytes) -> None:
+        from gpuship.binaries.pe.pdb import renew_guid
+
+        renew_guid(file, symbol_file, mark)
 
     def library_key(self, name: str) -> str:
         return dll_key(name)

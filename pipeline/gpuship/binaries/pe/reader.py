@@ -53,6 +53,7 @@ def read_pe(data: mmap) -> Binary | None:
         exports=_exports(pe),
         fatbins=tuple(section.span for section in sections if _is_fatbin(data, section)),
         constants=constants,
+        variables=tuple(section.span for section in sections if section.name == b".data"),
         appended=appended_after(data, _described_size(pe, data)),
         abi=_abi(pe, data, needed, constants),
         linker_version=(pe.OPTIONAL_HEADER.MajorLinkerVersion, pe.OPTIONAL_HEADER.MinorLinkerVersion),
