@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 targets = json.loads(Path(sys.argv[1]).read_text())["targets"]
-if len(targets) != 7:
+if len(targets) != 8:
     sys.exit(f"The manifest has {len(targets)} targets.")
 for target in targets:
     runs = [each for each in target["evidence"] if not each["needs_gpu"]]
