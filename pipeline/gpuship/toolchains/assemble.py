@@ -10,7 +10,7 @@ from gpuship.records import codec
 from gpuship.records.machine import Vendor
 from gpuship.records.plan import Platform
 from gpuship.records.target import Compiler
-from gpuship.toolchains import catalog, clang_cuda, gcc, go, mingw, msvc, nvcc, rust, symbols, vulkan
+from gpuship.toolchains import catalog, clang_cuda, gcc, go, mingw, msvc, nvcc, plain_names, rust, symbols, vulkan
 from gpuship.toolchains.toolbox import Toolbox, package_name
 from gpuship.toolchains.toolchain import Dialect, Language, Request, Step, Toolchain
 
@@ -40,7 +40,7 @@ def assemble(request: Request, toolbox: Toolbox) -> Toolchain:
     else:
         # The order is PATH's: a part's tools may bring a compiler, which must lose, or a CMake, which must win.
         steps += [_fetch_tools, _fetch_build_tools, _fetch_libs]
-    steps.append(symbols.add)
+    steps += [symbols.add, plain_names.add]
     if toolbox.installs:  # a build system's steps run the tools, and pin none
         steps += request.last_steps
     for step in steps:
