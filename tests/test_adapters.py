@@ -31,7 +31,7 @@ ADAPTERS = (
 EXCEPTIONS = {
     "build/checked_cache.py": "It starts for each compile, so it imports nothing of gpuship.",
     "build/launcher.py": "It starts for each compile, so it imports nothing of gpuship. Windows has no exec.",
-    "matrix/survey.py": "It reads the names of a project's CMake options.",
+    "matrix/survey/project.py": "It reads the names of a project's options.",
     "smoke/gpus/vulkan_script.py": "A script that also runs in a room, where there is no gpuship to import.",
     "smoke/loading/opener.py": "A script for the target's Python, which has no gpuship to import.",
     "work/docker.py": "It reads Docker's word for the daemon's OS, which is no target's.",

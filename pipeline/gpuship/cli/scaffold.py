@@ -1,12 +1,15 @@
 """Writes a new project's four files."""
 
 import json
+import posixpath
+import re
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
 from gpuship.host.machine import host_arch, host_os
-from gpuship.matrix.survey import CUDA, survey
+from gpuship.matrix.survey import survey
+from gpuship.matrix.survey.project import CUDA, ROOT
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _FROM_VARIABLE = "${{ vars.GPUSHIP }}"
@@ -54,9 +57,23 @@ def workflow(requirement: str) -> str:
 def _config_for(folder: Path) -> str:
     import jinja2
 
-    template = jinja2.Template(_template("matrix.yaml"), trim_blocks=True, keep_trailing_newline=True)
-    config: str = template.render(project=survey(folder), cuda=CUDA, os=host_os(), arch=host_arch())
-    return config
+    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
+    environment.filters["flow"] = _flow
+    template = environment.from_string(_template("matrix.yaml"))
+    project = survey(folder)
+    config: str = template.render(project=project, cuda=CUDA, os=host_os(), arch=host_arch())
+    return config.replace(ROOT, posixpath.normpath(f"{{source}}/{project.dir}"))
+
+
+def _flow(value: object) -> str:
+    """YAML on one line. PyYAML would quote ON and 1, which the config reads as text anyway."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    if re.fullmatch(r"-*[\w./][\w./=+-]*", str(value)):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _template(name: str) -> str:
