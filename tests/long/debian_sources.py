@@ -1,10 +1,8 @@
 """Fetches what an example's debian.txt lists, through this machine's own package sources, and with no need of root.
 
-A line `source NAME VERSION` unpacks the authors' archive, without Debian's patches, into upstream/.
-A line `crates PACKAGE...` unpacks those librust packages, and all that they need, into crates/ for Cargo.
+Its line `source NAME VERSION` unpacks the authors' archive, without Debian's patches, into upstream/.
 """
 
-import re
 import shutil
 import subprocess
 import sys
@@ -20,7 +18,6 @@ Dir::State::Lists "{folder}/lists";
 Dir::State::status "{folder}/status";
 Dir::Cache "{folder}/cache";
 Debug::NoLocking "true";
-APT::Install-Recommends "false";
 APT::Sandbox::User "root";
 Acquire::Languages "none";
 #clear APT::Update::Post-Invoke;
@@ -40,9 +37,7 @@ class Apt:
             (folder / name).mkdir(parents=True)
         (folder / "status").touch()
         (folder / "apt.conf").write_text(SETTINGS.format(folder=folder))
-        (folder / "sources.list").write_text(
-            "".join(f"{kind} {mirror()} {SUITE} main\n" for kind in ("deb", "deb-src"))
-        )
+        (folder / "sources.list").write_text(f"deb-src {mirror()} {SUITE} main\n")
         self("update")
 
     def __call__(self, *arguments, cwd=None):
@@ -59,14 +54,6 @@ class Apt:
         (top,) = (files / "unpacked").iterdir()
         shutil.move(top, place)
 
-    def crates(self, place, *packages):
-        files = Path(tempfile.mkdtemp(dir=self.folder))
-        needed = re.findall(r"(?m)^Inst (librust-\S+)", self("install", "--simulate", *packages))
-        self("download", *needed, cwd=files)
-        for package in sorted(files.glob("*.deb")):
-            output("dpkg-deb", "--extract", package, files)
-        shutil.move(files / "usr/share/cargo/registry", place)
-
 
 def mirror():
     found = output("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)").split()
@@ -76,22 +63,13 @@ def mirror():
     sys.exit("This needs a machine whose apt knows a mirror of Debian.")
 
 
-def fetch(examples):
-    missing = []
-    for example in examples:
-        listing = example / "debian.txt"
-        for line in listing.read_text().splitlines() if listing.exists() else []:
-            kind, *arguments = line.split()
-            place = example / {"source": "upstream", "crates": "crates"}[kind]
-            if not place.exists():
-                missing.append((kind, place, arguments))
-    if not missing:
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        apt = Apt(Path(scratch))
-        for kind, place, arguments in missing:
-            getattr(apt, kind)(place, *arguments)
+def fetch(example):
+    listing = example / "debian.txt"
+    if listing.exists() and not (example / "upstream").exists():
+        _, name, version = listing.read_text().split()
+        with tempfile.TemporaryDirectory() as scratch:
+            Apt(Path(scratch)).source(example / "upstream", name, version)
 
 
 if __name__ == "__main__":
-    fetch([Path(name) for name in sys.argv[1:]])
+    fetch(Path(sys.argv[1]))
