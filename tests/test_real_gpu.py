@@ -1,4 +1,5 @@
-"""On a real NVIDIA GPU: pytest -m gpu. GPUSHIP_GPU_CASES names a folder from kit.gpu_cases, for use offline."""
+"""On a real NVIDIA GPU: pytest -m gpu. GPUSHIP_GPU_CASES names a folder from kit import cuda_driver as driver
+from kit.gpu_cases, for use offline."""
 
 import ctypes
 import json
@@ -12,10 +13,12 @@ import pytest
 from gpuship.archives.unpack import unpack
 from gpuship.binaries.read import read_binary
 from gpuship.host.nvidia import nvidia_gpus
+from kit import cuda_driver as driver
 from kit.gpu_cases import LINUX, bundled
 from kit.project import gpuship
 from kit.scripted import outcomes
 from kit.tools import run
+from kit.windows_cuda import linked_code, transformed
 
 pytestmark = pytest.mark.gpu
 
@@ -33,9 +36,8 @@ def gpu_evidence(document):
 def test_both_cuda_targets_agree_with_the_cpu_and_beat_it(case):
     evidence = gpu_evidence(case("sound").json("smoke", *LINUX))
     gpu = nvidia_gpus()[0]
-    driver = gpu.driver
     assert [(each["kind"], each["passed"], each["gpu"], each["driver"]) for each in evidence] == [
-        ("gpu", True, gpu.name, driver)
+        ("gpu", True, gpu.name, gpu.driver)
     ] * 4
     assert all(each["bare"] for each in evidence), evidence
     print("glibc:", [(each["glibc"], each["notes"]) for each in evidence])
@@ -96,31 +98,21 @@ def test_the_windows_dlls_kernel_gives_the_cpus_result(case, tmp_path, toolkit):
     assert f"row sum {row_sum}, score sum {score_sum:.0f}" in run(tmp_path / "bin/nearest", "bench", "--cpu").stdout
 
 
+def test_a_windows_kernel_that_was_linked_from_three_files_gives_the_right_numbers(case, tmp_path):
+    dist = case("separable") / "dist"
+    (record,) = (dist / "parts").glob("*.json")
+    for pack in json.loads(record.read_text())["packs"]:
+        unpack(dist / pack["path"], tmp_path)
+    kernel = driver.kernel_in(linked_code(tmp_path / "bin/app.exe"), "transform")
+    numbers = driver.upload(struct.pack("<32i", *range(32)))
+    driver.launch(kernel, grid=(1, 1), block=(32, 1), arguments=[numbers])
+    assert struct.unpack("<32i", driver.download(numbers, 32 * 4)) == tuple(map(transformed, range(32)))
+
+
 def launch_gemm(fatbin, inputs, rows, queries, dim):
-    driver = ctypes.CDLL("libcuda.so.1")
-
-    def call(name, *arguments):
-        assert getattr(driver, name)(*arguments) == 0, name
-
-    def made(name, *arguments):
-        handle = ctypes.c_void_p()
-        call(name, ctypes.byref(handle), *arguments)
-        return handle
-
-    def upload(data):
-        address = made("cuMemAlloc_v2", ctypes.c_size_t(len(data)))
-        call("cuMemcpyHtoD_v2", address, data, ctypes.c_size_t(len(data)))
-        return address
-
-    call("cuInit", 0)
-    call("cuCtxSetCurrent", made("cuDevicePrimaryCtxRetain", 0))
-    kernel = made("cuModuleGetFunction", made("cuModuleLoadData", fatbin), b"nearest_gemm")
-    keys = ctypes.create_string_buffer(queries * 8)
-    problem = ctypes.create_string_buffer(
-        struct.pack("<QQiii4x", *(upload(each).value for each in inputs), rows, queries, dim)
-    )
-    best = upload(keys)
-    arguments = (ctypes.c_void_p * 2)(ctypes.addressof(problem), ctypes.addressof(best))
-    call("cuLaunchKernel", kernel, -(-rows // 64), -(-queries // 64), 1, 16, 16, 1, 0, None, arguments, None)
-    call("cuMemcpyDtoH_v2", keys, best, ctypes.c_size_t(len(keys)))
-    return struct.unpack(f"<{queries}Q", keys)
+    kernel = driver.kernel_in(fatbin, "nearest_gemm")
+    addresses = [driver.upload(each).value for each in inputs]
+    problem = ctypes.create_string_buffer(struct.pack("<QQiii4x", *addresses, rows, queries, dim))
+    best = driver.upload(bytes(queries * 8))
+    driver.launch(kernel, grid=(-(-rows // 64), -(-queries // 64)), block=(16, 16), arguments=[problem, best])
+    return struct.unpack(f"<{queries}Q", driver.download(best, queries * 8))

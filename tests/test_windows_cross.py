@@ -1,29 +1,14 @@
-"""Windows files made on Linux: nvcc's flags for clang, and Authenticode."""
+"""Windows files made on Linux: a CUDA program, and Authenticode."""
 
 import base64
 
 import pytest
 
 from gpuship.binaries.read import read_binary
-from gpuship.build.launcher import for_clang
 from kit.project import CONFIG, CUDA_CMAKE, Project, unpack_plainly
 from kit.tools import need, run
 
 WINDOWS = CONFIG.replace("[linux]", "[windows]")
-
-
-@pytest.mark.parametrize(
-    ("given", "expected"),
-    [
-        ("-extended-lambda --expt-relaxed-constexpr --threads 4 -O3", "-O3"),
-        ("-Xcompiler -Wall,-Wextra -Xcompiler=-fPIC", "-Wall -Wextra -fPIC"),
-        ("--compress-mode size -Xptxas=-v", "-Xcuda-fatbinary --compress-all -Xcuda-ptxas -v"),
-        ("-Werror all-warnings -Werror -o x", "-Werror -Werror -o x"),
-        ("--maxrregcount=32 --cuda-gpu-arch=sm_75", "--maxrregcount=32 --cuda-gpu-arch=sm_75"),
-    ],
-)
-def test_nvccs_flags_for_clang(given, expected):
-    assert for_clang(given.split()) == expected.split()
 
 
 def test_a_program_that_links_cuda_directly_with_windows_h_and_threads(tmp_path, wine):

@@ -8,6 +8,7 @@ from pathlib import Path
 from kit.project import Project, sample
 from kit.scripted import GPU, scripted
 from kit.tools import ROOT
+from kit.windows_cuda import CONFIG, ordinary_project
 
 LINUX = ("--target", "linux-x86_64-cuda-*", "--version", "1")
 
@@ -49,6 +50,10 @@ def _unhides(project):
     scripted(project.folder, GPU.replace("gpus: [H100], ", ""), {"t": test})("bundle", "--version", "1")
 
 
+def _separable(project):
+    ordinary_project(project.folder, CONFIG.replace("[T4]", "[T4, A100, H100]"))("bundle", "--version", "1")
+
+
 CASES = {
     "sound": _sound,
     "no-runtime": _no_runtime,
@@ -56,6 +61,7 @@ CASES = {
     "wrong-kernel": _wrong_kernel,
     "rust": _rust,
     "unhides": _unhides,
+    "separable": _separable,
 }
 
 

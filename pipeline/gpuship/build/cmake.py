@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from gpuship import events
-from gpuship.build import absent_libraries, launcher
+from gpuship.build import absent_libraries, clang_refusals, launcher
 from gpuship.build.job import Job
 from gpuship.build.presets import preset_variables
 from gpuship.build.system import HasFile
@@ -36,6 +36,7 @@ class CMake:
         ccache = _find_ccache(job)
         env = job.with_part_env(job.toolchain.flag_variables)
         configure(job, ccache, env)
+        clang_refusals.check_commands(job.part.id, job.toolchain, job.build, job.part.recipe.cmake_targets)
         _compile(job, env | _findcuda_env(job))
         if not job.part.recipe.files:
             job.run(["cmake", "--install", str(job.build)], job.build, env)

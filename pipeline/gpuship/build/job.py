@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuship.build.clang_refusals import refusal_in
 from gpuship.build.excerpt import excerpt
 from gpuship.build.left_out import LeftOut
 from gpuship.build.observing.observer import Observer
@@ -106,6 +107,8 @@ class Job:
                 status = running.wait()
         if status != 0:
             output = self.log.read_bytes()[output_start:].decode(errors="replace")
+            if refusal := refusal_in(self.part.id, self.toolchain, output):
+                raise refusal
             message = f"{self.part.id} did not build: {Path(name).name} {_ending(status)}.\n{excerpt(output)}"
             raise BuildError(message.strip(), f"{remedy_for(output, self.part)} The whole log is {self.log}".strip())
 

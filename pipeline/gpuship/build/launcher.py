@@ -1,7 +1,7 @@
 """Stands between Ninja and a compiler: launcher.py DIALECT CCACHE TOOLCHAINS COMPILER ARGUMENTS…
 
-It makes each compile the same from any folder and machine, so that it can be cached and reproduced, and it
-translates nvcc's flags for clang. It starts once for each file, so it imports nearly nothing.
+It makes each compile the same from any folder and machine, so that it can be cached and reproduced. It starts
+once for each file, so it imports nearly nothing.
 """
 
 import os
@@ -16,106 +16,9 @@ LINKER = "linker"  # in place of a dialect, and then followed by a prefix for th
 _KEEP_PREFIXES = "-no-canonical-prefixes"
 KEEP_HEADER_PATHS = "-fno-canonical-system-headers"
 
-# nvcc takes a flag with one dash or two, and its value after a space or an "=". These tables have "-flag=value".
-_CLANG_EQUIVALENTS = {
-    "-use_fast_math": ["-fgpu-approx-transcendentals", "-fgpu-flush-denormals-to-zero", "-ffp-contract=fast"],
-    "-ftz=true": ["-fgpu-flush-denormals-to-zero"],
-    "-fmad=false": ["-ffp-contract=off"],
-    "-lineinfo": ["-gline-tables-only"],
-    "-generate-line-info": ["-gline-tables-only"],
-    "-rdc=true": ["-fgpu-rdc"],
-    "-default-stream=per-thread": ["-fgpu-default-stream=per-thread"],
-    "-Werror=all-warnings": ["-Werror"],
-    "-compress-mode=none": [],
-}
-_CLANG_FORWARDERS = {"-Xptxas": "-Xcuda-ptxas", "-Xfatbin": "-Xcuda-fatbinary"}
-_NEEDLESS_PREFIXES = (
-    "-allow-unsupported-compiler",
-    "-default-stream=",
-    "-diag-suppress=",
-    "-diag_suppress=",
-    "-expt-",
-    "-extended-lambda",
-    "-fmad=true",
-    "-forward-unknown",
-    "-ftz=false",
-    "-split-compile=",
-    "-t=",
-    "-threads=",
-    "-Werror=cross-exec",
-    "-Wno-deprecated-gpu-targets",
-    "-Xcudafe=",
-)
-_FLAGS_WITH_A_VALUE = (
-    "-compiler-options",
-    "-compress-mode",
-    "-default-stream",
-    "-diag-suppress",
-    "-diag_suppress",
-    "-split-compile",
-    "-t",
-    "-threads",
-    "-Xcompiler",
-    "-Xcudafe",
-    "-Xfatbin",
-    "-Xptxas",
-)
-
-
-def for_clang(arguments: list[str]) -> list[str]:
-    """A flag that is not known here reaches clang as it is, and clang refuses it by name."""
-    translated: list[str] = []
-    remaining = list(arguments)
-    while remaining:
-        argument = remaining.pop(0)
-        flag = _with_one_dash(argument)
-        if remaining and _takes_value(flag, remaining[0]):
-            argument = f"{flag}={remaining.pop(0)}"
-        translated += _translate(argument)
-    return translated
-
-
-def _with_one_dash(argument: str) -> str:
-    if argument.startswith("--"):
-        return argument[1:]
-    return argument
-
-
-def _takes_value(flag: str, following: str) -> bool:
-    if flag == "-Werror":  # nvcc's takes a value, and clang's own does not
-        return not following.startswith("-")
-    return flag in _FLAGS_WITH_A_VALUE
-
-
-def _translate(argument: str) -> list[str]:
-    flag = _with_one_dash(argument)
-    if flag in _CLANG_EQUIVALENTS:
-        return _CLANG_EQUIVALENTS[flag]
-    name, _, value = flag.partition("=")
-    values = value.replace(",", " ").split()
-    if name in ("-Xcompiler", "-compiler-options"):
-        return values
-    if name in _CLANG_FORWARDERS:
-        forwarded = []
-        for each in values:
-            forwarded += [_CLANG_FORWARDERS[name], each]
-        return forwarded
-    if name == "-compress-mode":
-        return ["-Xcuda-fatbinary", "--compress-all"]
-    if flag.startswith(_NEEDLESS_PREFIXES):
-        return []
-    return [argument]
-
 
 def _gnu_command(command: list[str], output: str) -> list[str]:
     return [*command, _KEEP_PREFIXES, KEEP_HEADER_PATHS]
-
-
-def _clang_command(command: list[str], output: str) -> list[str]:
-    """clang hashes the source's path into names, unless it is given an id."""
-    compiler, *arguments = command
-    unit_id = zlib.crc32(os.fsencode(output))
-    return [compiler, *for_clang(arguments), _KEEP_PREFIXES, f"-cuid={unit_id:x}"]
 
 
 def _nvcc_command(command: list[str], output: str) -> list[str]:
@@ -154,7 +57,7 @@ def _same_command(command: list[str], output: str) -> list[str]:
 # One row for each value of toolchains.toolchain.Dialect, which would be slow to import here.
 REWRITERS = {
     "gnu": _gnu_command,
-    "clang": _clang_command,
+    "clang": _same_command,
     "nvcc": _nvcc_command,
     "msvc": _same_command,
     "nvcc-msvc": _same_command,
@@ -181,6 +84,12 @@ def _through_link(word: str, toolchains: str) -> str:
     return word.replace(toolchains, LINK)
 
 
+def _cached(dialect: str, ccache: str, command: list[str]) -> list[str]:
+    if dialect == "clang":  # the compiler is toolchains/nvcc_front, and ccache should see what that runs
+        return [command[0], f"--gpuship-launcher={ccache}", *command[1:]]
+    return [ccache, *command]
+
+
 def _link(prefix: str, toolchains: str, program: str, *arguments: str) -> None:
     os.execv(program, [program, *(word.replace(toolchains, prefix + toolchains) for word in arguments)])
 
@@ -191,7 +100,7 @@ def main() -> None:
     dialect, ccache, toolchains, *command = sys.argv[1:]
     command = command_for(dialect, toolchains, command)
     if ccache != NO_CCACHE:
-        command = [ccache, *command]
+        command = _cached(dialect, ccache, command)
     if sys.platform == "win32":  # where exec ends this process at once, and Ninja would not wait for the compiler
         import subprocess
 

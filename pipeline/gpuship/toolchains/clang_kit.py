@@ -1,43 +1,32 @@
 """Lays out what clang and CMake take for a Windows CUDA toolkit, from the Linux toolkit and NVIDIA's Windows wheels."""
 
+import json
 import re
+import shlex
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship.binaries.read import read_binary
-from gpuship.host.files import write_atomically
+from gpuship.host.files import sha256_file
 from gpuship.records import codec
+from gpuship.toolchains.nvcc_front import openmp
+from gpuship.toolchains.nvcc_front.kit import SETTINGS
 from gpuship.toolchains.toolbox import Prefix, made_once
 from gpuship.toolchains.toolchain import Toolchain
 from gpuship.version import module_digest
 
-# NVIDIA's header takes _WIN32 to mean MSVC, and then defines what MinGW's headers already have.
-_MATH_SHIM = """\
-#if !defined(GPUSHIP_ISINF) && defined(__CUDA__)
-#define GPUSHIP_ISINF
-static inline __attribute__((host)) int __isinf(double x) { return __builtin_isinf(x); }
-#endif
-#pragma push_macro("_WIN32")
-#undef _WIN32
-#include_next <crt/math_functions.hpp>
-#pragma pop_macro("_WIN32")
-"""
-# In the GPU's pass clang denies having the host's builtins, yet refuses <windows.h>'s definitions of them.
-_INTRINSICS_SHIM = """\
-#pragma push_macro("__has_builtin")
-#ifdef __CUDA_ARCH__
-#undef __has_builtin
-#define __has_builtin(name) 1
-#endif
-#include_next <psdk_inc/intrin-impl.h>
-#pragma pop_macro("__has_builtin")
-"""
-_SHIMS = {
-    "shim/crt/math_functions.hpp": _MATH_SHIM,
-    "shim/psdk_inc/intrin-impl.h": _INTRINSICS_SHIM,
-    "fallback/curand_mtgp32_kernel.h": "",  # clang always includes it
-}
+PYTHON_VARIABLE = "GPUSHIP_PYTHON"  # runs the kit's nvcc. The kit outlives any one installation of gpuship.
+
+_FRONT = Path(__file__).with_name("nvcc_front")
+_HEADERS = Path(__file__).with_name("clang_headers")
+_SOURCE_SUFFIXES = (".py", ".h", ".hpp", ".cpp")
+_START_FRONT = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from gpuship.toolchains.nvcc_front.main import main; "
+    "sys.exit(main(sys.argv[2], sys.argv[3], sys.argv[4:]))"
+)
+_BINARY_TOOLS = ("ar", "dlltool", "nm", "objcopy", "objdump", "ranlib", "strip")  # CMake looks beside its compiler
 _EMPTY_ARCHIVE = b"!<arch>\n"
 
 
@@ -53,40 +42,81 @@ class _DriverLibrary:
 _DRIVER_LIBRARIES = (_DriverLibrary("cuda", "nvcuda.dll", "cu"), _DriverLibrary("nvml", "nvml.dll", "nvml"))
 
 
-def windows_kit(toolchain: Toolchain, clang: Prefix, toolkit: Prefix, wheels: list[Prefix]) -> Path:
+@dataclass(frozen=True)
+class Ingredients:
+    mingw: Path
+    clang: Prefix
+    toolkit: Prefix  # for Linux
+    wheels: list[Prefix]
+
+
+def windows_kit(toolchain: Toolchain, made_from: Ingredients) -> Path:
     def make(kit: Path) -> None:
         for folder in ("bin", "include", "lib64"):
             (kit / folder).mkdir(parents=True)
-        _add_programs(kit, toolkit)
-        _add_headers(kit, toolkit, wheels)
-        _add_import_libraries(kit, toolchain, clang, wheels)
+        _add_programs(kit, made_from)
+        _add_front(kit, toolchain, made_from)
+        _add_headers(kit, made_from)
+        _add_openmp(kit, toolchain, made_from)
+        _add_import_libraries(kit, toolchain, made_from.clang, made_from.wheels)
 
-    digest = codec.digest([module_digest(__name__), clang.pins, toolkit.pins, [wheel.pins for wheel in wheels]])
-    return made_once(digest, make, what=f"CUDA {toolkit.version('cuda-version')} kit for Windows")
-
-
-def _add_programs(kit: Path, toolkit: Prefix) -> None:
-    for name in ("bin/ptxas", "bin/fatbinary", "bin/nvlink", "nvvm"):
-        (kit / name).symlink_to(toolkit.path / name)
-    # CMake runs nvcc only to learn the toolkit's version.
-    version = toolkit.version("cuda-nvcc-tools")
-    release = version.rpartition(".")[0]
-    nvcc = kit / "bin" / "nvcc"
-    nvcc.write_text(f"#!/bin/sh\necho 'Cuda compilation tools, release {release}, V{version}'\n")
-    nvcc.chmod(0o755)
+    code = [module_digest(__name__), *map(_digest_of, (_FRONT, _HEADERS))]
+    pins = [prefix.pins for prefix in (made_from.clang, made_from.toolkit, *made_from.wheels)]
+    digest = codec.digest([code, pins, made_from.mingw.name])
+    return made_once(digest, make, what=f"CUDA {made_from.toolkit.version('cuda-version')} kit for Windows")
 
 
-def _add_headers(kit: Path, toolkit: Prefix, wheels: list[Prefix]) -> None:
-    folders = list(toolkit.path.glob("targets/*/include"))
-    for wheel in wheels:
+def _digest_of(folder: Path) -> dict[str, str]:
+    files = [path for path in sorted(folder.rglob("*")) if path.suffix in _SOURCE_SUFFIXES]
+    return {path.relative_to(folder).as_posix(): sha256_file(path) for path in files}
+
+
+def _add_programs(kit: Path, made_from: Ingredients) -> None:
+    for name in ("bin/ptxas", "bin/fatbinary", "bin/bin2c", "bin/crt", "nvvm"):
+        (kit / name).symlink_to(made_from.toolkit.path / name)
+    for name in _BINARY_TOOLS:
+        (kit / "bin" / f"llvm-{name}").symlink_to(made_from.clang.path / "bin" / f"llvm-{name}")
+
+
+def _add_front(kit: Path, toolchain: Toolchain, made_from: Ingredients) -> None:
+    modules = kit / "front"
+    shutil.copytree(_FRONT, modules / "gpuship/toolchains/nvcc_front", ignore=shutil.ignore_patterns("__pycache__"))
+    for tool in ("nvcc", "nvlink"):
+        arguments = shlex.join(["-I", "-S", "-c", _START_FRONT, str(modules), tool])
+        script = kit / "bin" / tool
+        script.write_text(f'#!/bin/sh\nexec "${{{PYTHON_VARIABLE}:-python3}}" {arguments} "$0" "$@"\n', "utf-8")
+        script.chmod(0o755)
+    folders = {"mingw": made_from.mingw, "clang": made_from.clang.path, "nvidia": made_from.toolkit.path}
+    settings = {
+        "triple": toolchain.port.triple,
+        "cuda_version": made_from.toolkit.version("cuda-nvcc-tools"),
+        "clang_version": made_from.clang.version("clangxx"),
+        "made_from": {name: folder.name for name, folder in folders.items()},
+        "link_flags": toolchain.link_flags,
+        "link_prefix": toolchain.link_prefix,
+    }
+    (kit / SETTINGS).write_text(json.dumps(settings))
+
+
+def _add_headers(kit: Path, made_from: Ingredients) -> None:
+    folders = list(made_from.toolkit.path.glob("targets/*/include"))
+    for wheel in made_from.wheels:
         folders += wheel.path.glob("*/*/include")
     for folder in folders:
         for header in sorted(folder.iterdir()):
             link = kit / "include" / header.name
             if not link.exists():
                 link.symlink_to(header)
-    for name, text in _SHIMS.items():
-        write_atomically(kit / name, text.encode())
+    for name in ("shim", "fallback"):
+        shutil.copytree(_HEADERS / name, kit / name, copy_function=shutil.copyfile)
+
+
+def _add_openmp(kit: Path, toolchain: Toolchain, made_from: Ingredients) -> None:
+    (header,) = made_from.mingw.glob("lib/gcc/*/*/include/omp.h")
+    (kit / "shim" / header.name).symlink_to(header)
+    compiler = made_from.clang.path / "bin" / "clang++"
+    flags = [f"--target={toolchain.port.triple}", "-O2", "-fno-exceptions", "-femulated-tls", "-emit-llvm"]
+    toolchain.ask(compiler, *flags, "-c", _HEADERS / "openmp.cpp", "-o", kit / openmp.BRIDGE)
 
 
 def _add_import_libraries(kit: Path, toolchain: Toolchain, clang: Prefix, wheels: list[Prefix]) -> None:

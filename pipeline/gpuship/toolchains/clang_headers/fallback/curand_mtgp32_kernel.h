@@ -1,0 +1,1 @@
+// clang always includes this header, even where the part has no cuRAND.
