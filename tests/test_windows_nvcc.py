@@ -102,6 +102,12 @@ def test_findcuda_builds_a_library(tmp_path):
     assert re.findall(r"sm_\d+", run(cuobjdump(), "--list-elf", tmp_path / "code.fatbin").stdout) == ["sm_70", "sm_75"]
 
 
+def test_a_strict_standard_and_werror_stop_nothing_that_nvcc_takes(nvcc, tmp_path):
+    (tmp_path / "a.cu").write_text("float f(float x) { int unread = 0; unread = 1; return j0f(x) + M_PI; }")
+    assert "set but not used" in nvcc("-std=c++11 -Xcompiler -Wall,-Werror -c a.cu").stderr
+    assert (tmp_path / "a.o").exists()
+
+
 def test_a_flag_is_refused_before_anything_is_compiled(tmp_path):
     project = ordinary_project(tmp_path)
     project.write({"CMakeLists.txt": CUDA_CMAKE + "target_compile_options(app PRIVATE -dlto)", "main.cu": KERNEL})

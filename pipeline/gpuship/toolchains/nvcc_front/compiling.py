@@ -123,6 +123,8 @@ def _for_clang(flag: Flag) -> Flag:
     """clang gives a flag to both of its passes, where nvcc gives it to the host's compiler."""
     if f"{flag[0]}=".startswith(_NOT_FOR_CLANG):
         return ()
+    if flag == ("-Werror",):  # it was written for nvcc's warnings, and clang has others
+        return ()
     if flag[0].startswith(_HOST_ONLY) and not re.fullmatch(r"-O[0-3sg]?", flag[0]):
         return ("-Xarch_host", *flag)
     return flag

@@ -35,6 +35,14 @@ GPUSHIP_REAL_EXTREMES(double, double, float)
 #undef GPUSHIP_INTEGER_EXTREMES
 #undef GPUSHIP_REAL_EXTREMES
 
+// MinGW's header hides these from -std=c++NN.
+#ifdef __STRICT_ANSI__
+extern "C" {
+double _j0(double), _j1(double), _jn(int, double);
+double _y0(double), _y1(double), _yn(int, double);
+}
+#endif
+
 // clang takes rsqrt, sinpi, erfinv and their like from NVIDIA's header. These are the rest.
 static inline double exp10(double x) { return pow(10.0, x); }
 static inline float exp10f(float x) { return float(pow(10.0, double(x))); }
