@@ -11,6 +11,7 @@ from gpuship.toolchains.assemble import assemble
 from gpuship.toolchains.lock import Lock
 from gpuship.toolchains.nvcc_front.errors import RefusedError
 from gpuship.toolchains.nvcc_front.invocation import parse
+from gpuship.toolchains.nvcc_front.launches import join_brackets
 from gpuship.toolchains.toolbox import Toolbox
 from gpuship.toolchains.toolchain import Request
 from kit.project import CUDA_CMAKE, KERNEL, unpack_plainly
@@ -106,6 +107,38 @@ def test_a_strict_standard_and_werror_stop_nothing_that_nvcc_takes(nvcc, tmp_pat
     (tmp_path / "a.cu").write_text("float f(float x) { int unread = 0; unread = 1; return j0f(x) + M_PI; }")
     assert "set but not used" in nvcc("-std=c++11 -Xcompiler -Wall,-Werror -c a.cu").stderr
     assert (tmp_path / "a.o").exists()
+
+
+def test_launches_with_spaces_in_a_source_a_header_and_a_macro(nvcc, tmp_path):
+    (tmp_path / "macro.cuh").write_text("#define LAUNCH(kernel) kernel << <1, 1 >> > ()\n")
+    (tmp_path / "k.cuh").write_text("__global__ void k() {}\ninline void first() { k < < < 1, 1 > > > (); }\n")
+    source = '#include "macro.cuh"\n#include "k.cuh"\nvoid go() { first(); LAUNCH(k); k <<<1, 1 >> >(); }\n'
+    (tmp_path / "a.cu").write_text(source)
+    assert "error" not in nvcc("-c a.cu -MD -MF a.d").stderr
+    assert b"__device_stub__k" in (tmp_path / "a.o").read_bytes()
+    assert {"a.cu", "k.cuh", "macro.cuh"} <= {
+        word.removeprefix("./") for word in (tmp_path / "a.d").read_text().split()
+    }
+
+    (tmp_path / "a.cu").write_text(source + "int wrong = undeclared;")
+    errors = re.findall(r".*error: .*", nvcc("-c a.cu", status=1).stderr)
+    assert errors == ["a.cu:4:13: error: use of undeclared identifier 'undeclared'"]
+
+
+@pytest.mark.parametrize(
+    ("source", "joined"),
+    [
+        (b"k<A<int> > << <n >> 1, 2 >> > (x);", b"k<A<int> > <<< n >> 1, 2  >>> (x);"),
+        (b"k << <1,\r\n size<int> >> > (x);", b"k <<< 1,\r\n size<int>  >>> (x);"),
+        (b"c = '\"'; k << <1'000, 1 >> > ();", b"c = '\"'; k <<< 1'000, 1  >>> ();"),
+        (b'puts("k << <1, 1 >> > ()");', None),
+        (b'puts(R"x(" k << <1, 1 >> > ())x");', None),
+        (b"operator<< <A<B<int> > >(out, x);", None),
+        (b"// <<<\nA<B<C<int> > > x;", None),
+    ],
+)
+def test_only_the_brackets_of_a_launch_are_joined(source, joined):
+    assert join_brackets(source) == (joined or source)
 
 
 def test_a_flag_is_refused_before_anything_is_compiled(tmp_path):

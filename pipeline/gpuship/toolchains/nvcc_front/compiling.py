@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuship.toolchains.nvcc_front import objects, openmp
+from gpuship.toolchains.nvcc_front import launches, objects, openmp
 from gpuship.toolchains.nvcc_front.errors import FrontError, RefusedError
 from gpuship.toolchains.nvcc_front.invocation import Flag, Invocation, Phase
-from gpuship.toolchains.nvcc_front.kit import Kit
+from gpuship.toolchains.nvcc_front.kit import Kit, conclude
 
 CUDA = "cuda"
 
@@ -63,7 +63,8 @@ def compile_file(kit: Kit, invocation: Invocation, source: str, output: str, lau
         kit.run([*launcher, *_gcc_command(kit, invocation, language), *files])
         return
     unit = _unit_id(kit, source, output)
-    kit.run([*launcher, *_clang_command(kit, invocation), f"-cuid={unit}", *files], _explain)
+    command = [*launcher, *_clang_command(kit, invocation), f"-cuid={unit}", *files]
+    conclude(launches.attempt_with_joined_brackets(kit, command), _explain)
     if invocation.phase not in _PHASE_FLAGS and kit.runs_commands and Path(output).is_file():
         _finish(kit, invocation, source, Path(output), unit)
 

@@ -50,28 +50,35 @@ class Kit:
         return [folder for folder in (include, include / "cccl") if folder.is_dir()]
 
     def run(self, command: Sequence[str], explain: Explainer | None = None) -> None:
+        conclude(self.attempt(command), explain)
+
+    def attempt(self, command: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
+        """What the tool says is held back until `conclude`."""
         if self.shows_commands:
             print(f"#$ {shlex.join(command)}", file=sys.stderr, flush=True)
         if not self.runs_commands:
-            return
-        result = subprocess.run(command, stderr=subprocess.PIPE, check=False)
-        error = None
-        if result.returncode != 0 and explain:
-            error = explain(os.fsdecode(result.stderr))
-        if error:
-            report(error)  # first, since a failed build is shown from its first error
-        sys.stderr.buffer.write(result.stderr)
-        sys.stderr.buffer.flush()
-        if result.returncode < 0:
-            print(f"nvcc: error: {command[0]} was killed by signal {-result.returncode}", file=sys.stderr)
-        if result.returncode != 0:
-            raise ToolFailedError
+            return subprocess.CompletedProcess(command, 0, stderr=b"")
+        return subprocess.run(command, stderr=subprocess.PIPE, check=False)
 
     def ask(self, *command: str) -> str:
         result = subprocess.run(command, stdout=subprocess.PIPE, check=False)
         if result.returncode != 0:
             raise ToolFailedError
         return os.fsdecode(result.stdout)
+
+
+def conclude(result: subprocess.CompletedProcess[bytes], explain: Explainer | None = None) -> None:
+    error = None
+    if result.returncode != 0 and explain:
+        error = explain(os.fsdecode(result.stderr))
+    if error:
+        report(error)  # first, since a failed build is shown from its first error
+    sys.stderr.buffer.write(result.stderr)
+    sys.stderr.buffer.flush()
+    if result.returncode < 0:
+        print(f"nvcc: error: {result.args[0]} was killed by signal {-result.returncode}", file=sys.stderr)
+    if result.returncode != 0:
+        raise ToolFailedError
 
 
 def report(error: FrontError) -> None:
