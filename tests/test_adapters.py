@@ -24,7 +24,7 @@ ADAPTERS = (
     "smoke/runners/*",
     "toolchains/clang_cuda.py",
     "toolchains/cuda.py",
-    "toolchains/nvcc.py",
+    "toolchains/nvcc_front/*",
     "work/keeper.py",
     "work/process_tree.py",
 )

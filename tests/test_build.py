@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -147,7 +148,8 @@ def test_commands_get_no_shell_and_a_clean_environment(project):
     )
     arguments, env = json.loads((project / "build/parts/app-linux-x86_64/out/seen").read_text())
     assert arguments == ["$(id); {x}", "x86_64-unknown-linux-gnu"]
-    assert (env["CFLAGS"], env["OWN"], env["GOOS"], env["GOAMD64"]) == ("-march=x86-64-v2 -DX", "linux", "linux", "v2")
+    assert re.fullmatch(r"-march=x86-64-v2 -fmacro-prefix-map=\S+ -DX", env["CFLAGS"])
+    assert (env["OWN"], env["GOOS"], env["GOAMD64"]) == ("linux", "linux", "v2")
     assert "SECRET" not in env and "SOURCE_DATE_EPOCH" not in env
 
 

@@ -205,7 +205,9 @@ def test_machines_give_the_promise_where_none_is_written(plan):
 
 
 def test_split_gives_a_target_for_each_generation(plan):
-    made = plan(SAMPLE.replace("optional: true", "optional: true\n    split: gpu"), targets=["linux-*-13.0-*"])
+    made = plan(
+        SAMPLE.replace("optional: true", "optional: true\n    split: gpu"), targets=["linux-x86_64-cuda-13.0-*"]
+    )
     assert [each.target.id.rpartition("-")[2] for each in made.targets] == [
         f"sm{n}" for n in (75, 80, 86, 89, 90, 100, 120)
     ]

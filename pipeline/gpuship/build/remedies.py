@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
+from gpuship.compat.systems import system_of
 from gpuship.compat.toolkits import toolkit_version
 from gpuship.compat.vendors import native_vendor_of, vendor_of
-from gpuship.records.machine import Os
 from gpuship.records.plan import PartBuild
 
 Remedy = Callable[[str, PartBuild], str]
@@ -36,16 +36,16 @@ _PACKAGES = {
     "tbb": "tbb-devel",
     "tiff": "libtiff",
 }
-_OF_A_TOOLKIT = re.compile(r"(?i)cuda|cublas|cufft|curand|cusparse|cusolver|nvrtc|thrust|vulkan")
-_ONLY_ON_LINUX = re.compile(
-    r"(sys/(mman|socket|wait|ioctl|resource|epoll|select|uio|un)|linux/|netinet/|arpa/|dlfcn|netdb|poll|pwd|termios|syslog|execinfo)\b"
-)
+_TOOLKIT_LIBRARIES = {
+    "cuda": ("cuda", "cublas", "cufft", "curand", "cusparse", "cusolver", "nvrtc", "thrust"),
+    "vulkan": ("vulkan",),
+}
 
 
 def _library(name: str, part: PartBuild) -> str:
-    if _OF_A_TOOLKIT.match(name) and vendor_of(part.platform.toolkit) is None:
-        toolkit = "vulkan" if name.lower().startswith("vulkan") else "cuda"
-        return f"Give the part `toolkit: {toolkit}`, or turn that backend off with the project's own option."
+    for toolkit, starts in _TOOLKIT_LIBRARIES.items():
+        if name.lower().startswith(starts) and vendor_of(part.platform.toolkit) is None:
+            return f"Give the part `toolkit: {toolkit}`, or turn that backend off with the project's own option."
     if part.platform.system:
         return f"Install {name} with its development files, since `toolchains: system` fetches nothing."
     return (
@@ -55,9 +55,11 @@ def _library(name: str, part: PartBuild) -> str:
 
 
 def _header(name: str, part: PartBuild) -> str:
-    if part.platform.os == Os.WINDOWS and _ONLY_ON_LINUX.match(name):
+    system = system_of(part.platform.os)
+    if name.startswith(system.missing_headers):
         return (
-            f"Windows has no {name}. Turn off what needs it, port it with `patches`, or drop windows from the matrix."
+            f"{system.title} has no {name}. Turn off what needs it, port it with `patches`, "
+            f"or drop {system.os} from the matrix."
         )
     return f"If {name} is the project's own, check that git's submodules are there. {_library(name, part)}"
 

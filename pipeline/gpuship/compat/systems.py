@@ -46,6 +46,7 @@ class System:
     has_certificate_files: bool  # whether the CAs that it trusts are in files, which OpenSSL can read
     keeps_empty_variables: bool
     has_ptrace: bool  # through which a builder sees what a build reads
+    missing_headers: tuple[str, ...]  # how the names begin of C headers that only other systems have
     ports: tuple[Port, ...]
 
     def program_file(self, name: str) -> str:
@@ -83,6 +84,7 @@ _LINUX = System(
     has_certificate_files=True,
     keeps_empty_variables=True,
     has_ptrace=True,
+    missing_headers=("windows.h", "winsock2.h", "direct.h", "conio.h"),
     ports=(
         Port(
             arch=Arch.X86_64,
@@ -134,6 +136,27 @@ _WINDOWS = System(
     has_certificate_files=False,
     keeps_empty_variables=False,
     has_ptrace=False,
+    missing_headers=(
+        "arpa/",
+        "dlfcn.h",
+        "execinfo.h",
+        "linux/",
+        "netdb.h",
+        "netinet/",
+        "poll.h",
+        "pwd.h",
+        "sys/epoll.h",
+        "sys/ioctl.h",
+        "sys/mman.h",
+        "sys/resource.h",
+        "sys/select.h",
+        "sys/socket.h",
+        "sys/uio.h",
+        "sys/un.h",
+        "sys/wait.h",
+        "syslog.h",
+        "termios.h",
+    ),
     ports=(
         Port(
             arch=Arch.X86_64,
