@@ -13,6 +13,7 @@ from gpuship.records.machine import Arch, Os
 _ARCHS = {0x8664: Arch.X86_64, 0xAA64: Arch.AARCH64, 0x14C: X86}
 _GNU_LD_VERSION = 2
 _COFF_SYMBOL_SIZE = 18
+_BEFORE_DEVICE_LINK = b"__nv_relfatbin"  # a section of GPU code that the driver never loads
 _VERSION_INFO = struct.pack("<I", 0xFEEF04BD)
 _FILE_VERSION = struct.Struct("<8xHH")  # minor, major
 
@@ -51,7 +52,7 @@ def read_pe(data: mmap) -> Binary | None:
         delayed=delayed,
         imports=imports + delayed_imports,
         exports=_exports(pe),
-        fatbins=tuple(section.span for section in sections if _is_fatbin(data, section)),
+        fatbins=tuple(section.span for section in sections if _is_fatbin(pe, data, section)),
         constants=constants,
         variables=tuple(section.span for section in sections if section.name == b".data"),
         appended=appended_after(data, _described_size(pe, data)),
@@ -77,8 +78,7 @@ def _sections(pe: Any, file_size: int) -> list[_Section]:
 def _described_size(pe: Any, data: mmap) -> int:
     ends = [pe.OPTIONAL_HEADER.SizeOfHeaders]
     ends += [section.PointerToRawData + section.SizeOfRawData for section in pe.sections]
-    if symbols := pe.FILE_HEADER.PointerToSymbolTable:  # MinGW's, with their names after them
-        names = symbols + pe.FILE_HEADER.NumberOfSymbols * _COFF_SYMBOL_SIZE
+    if names := _names_offset(pe):
         ends.append(names + int.from_bytes(data[names : names + 4], "little"))
     if _has_directory(pe, _SIGNATURE):
         signature = pe.OPTIONAL_HEADER.DATA_DIRECTORY[_SIGNATURE]
@@ -86,10 +86,23 @@ def _described_size(pe: Any, data: mmap) -> int:
     return int(max(ends))
 
 
-def _is_fatbin(data: mmap, section: _Section) -> bool:
-    if section.name.startswith(b"/"):  # GNU ld keeps a long name elsewhere, and writes only its offset here
-        return fatbin.starts_at(data, section.span.offset)
-    return section.name == b".nv_fatb"
+def _names_offset(pe: Any) -> int | None:
+    """Where MinGW keeps long names: after its symbols."""
+    header = pe.FILE_HEADER
+    if not header.PointerToSymbolTable:
+        return None
+    return int(header.PointerToSymbolTable + header.NumberOfSymbols * _COFF_SYMBOL_SIZE)
+
+
+def _is_fatbin(pe: Any, data: mmap, section: _Section) -> bool:
+    place = section.name.removeprefix(b"/")  # GNU ld writes only the offset of a long name here
+    if not place.isdigit():
+        return section.name == b".nv_fatb"
+    if names := _names_offset(pe):
+        start = names + int(place)
+        if data[start : start + len(_BEFORE_DEVICE_LINK)] == _BEFORE_DEVICE_LINK:
+            return False
+    return fatbin.starts_at(data, section.span.offset)
 
 
 def _has_directory(pe: Any, index: int) -> bool:
