@@ -13,6 +13,9 @@ from kit.actions import Workflow
 from kit.project import CONFIG, sample
 from kit.tools import ROOT, conda, run
 
+# A group starts early. Left for last, its longest test would keep the other workers waiting.
+pytestmark = pytest.mark.xdist_group("workflow")
+
 WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
 TAG = {"event_name": "push", "ref_type": "tag"}
 
