@@ -98,10 +98,6 @@ static void regions(bool never) {
 #pragma omp parallel num_threads(2) if (never)
   size = omp_get_num_threads();
   EXPECT(size == 1);
-#pragma omp parallel num_threads(4)
-#pragma omp master
-  size = omp_get_num_threads();
-  EXPECT(size == 4);
 
   own = 5;
 #pragma omp parallel copyin(own)
@@ -140,6 +136,15 @@ static int fibonacci(int n) {
   return first + second;
 }
 
+// A smaller team after it would end a thread, and MinGW's runtime can hang if the program exits meanwhile.
+static void largest_team() {
+  int size = 0;
+#pragma omp parallel num_threads(4)
+#pragma omp master
+  size = omp_get_num_threads();
+  EXPECT(size == 4);
+}
+
 void check_openmp(bool never) {
   omp_set_num_threads(threads);
   loops();
@@ -148,4 +153,5 @@ void check_openmp(bool never) {
 #pragma omp parallel
 #pragma omp single
   EXPECT(fibonacci(12) == 144);
+  largest_team();
 }
