@@ -4,6 +4,7 @@ Each job has its own folder, an empty compile cache and a quarter of the cores. 
 """
 
 import argparse
+import json
 import os
 import queue
 import statistics
@@ -72,6 +73,10 @@ class Jobs:
     def compile_times(self, name: str) -> Times:
         return of_last_build(self._work / name / "build/parts" / self.part).seconds
 
+    def digests(self, checkout: Path) -> set[str]:
+        record = json.loads((checkout / f"dist/parts/{self.part}.json").read_text())
+        return {pack["sha256"] for pack in record["packs"]}
+
     def _checkout(self, name: str) -> Path:
         folder = self._work / name
         make_project(self._given, folder)
@@ -111,13 +116,10 @@ def measure(given: argparse.Namespace, work: Path) -> None:
     report_estimate(times, overhead, last.cpu)
     if given.unsharded is None:
         report("unsharded, on all cores", f"{jobs.unsharded():.0f} s")
-    if digests(work / "last") != digests(given.unsharded or work / "unsharded"):
+    packs = jobs.digests(work / "last")
+    if packs != jobs.digests(given.unsharded or work / "unsharded"):
         sys.exit("The packs differ from the unsharded build's.")
-    report("packs", f"{len(digests(work / 'last'))}, with the digests of the unsharded build's")
-
-
-def digests(checkout: Path) -> set[str]:
-    return {folder.name for folder in (checkout / "dist/packs").iterdir()}
+    report("packs", f"{len(packs)}, with the digests of the unsharded build's")
 
 
 def report_times(clock: str, shards: list[Cost], last: Cost) -> None:

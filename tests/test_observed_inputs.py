@@ -139,6 +139,20 @@ def test_a_command_may_keep_its_script_where_gpuship_keeps_its_own(tmp_path, nam
     assert not why_built(project)
 
 
+def test_a_builds_programs_get_the_same_memory_each_time(tmp_path):
+    """nvcc's PTX depends on it, but only for large files and under load."""
+    script = """
+    for name in first second; do grep -E 'heap|stack' /proc/self/maps > "$1/$name"; done
+    echo "$MALLOC_CONF" > "$1/allocator"
+    """
+    config = HEAD + "parts: {app: {run: [sh, make.sh, '{out}']}}"
+    project = Project(tmp_path, {"matrix.yaml": config, "make.sh": script})
+    project("build")
+    first, second, allocator = ((out(project) / name).read_text() for name in ("first", "second", "allocator"))
+    assert "[heap]" in first and first == second
+    assert "dirty_decay_ms:-1" in allocator
+
+
 def test_an_object_left_in_the_source_does_not_satisfy_make(tmp_path):
     config = HEAD + "parts: {app: {tools: [make], run: [make, app], files: {bin: ['{source}/app']}}}"
     project = Project(tmp_path, {"matrix.yaml": config, "Makefile": "app: app.o\n"})

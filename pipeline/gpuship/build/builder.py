@@ -11,7 +11,6 @@ from gpuship.build.cache import CompileCache, Handover
 from gpuship.build.inputs import portable_inputs
 from gpuship.build.reads import ReadChecker
 from gpuship.build.registry import build_system_for
-from gpuship.build.shards import history, shortfalls
 from gpuship.build.shards.results import Delivered
 from gpuship.build.sources import Sources
 from gpuship.build.system import BuildSystem
@@ -68,8 +67,7 @@ class Builder:
 
     def shared_inputs(self, part: PartBuild) -> dict[str, str]:
         """Those that a part's shards must have in common with its last job."""
-        inputs = {name: str(digest) for name, digest in portable_inputs(part, self.sources).items()}
-        return inputs | {"the toolchain": identity(self._assembled(part))}
+        return self._portable_inputs(part) | {"the toolchain": identity(self._assembled(part))}
 
     def last_build(self, part: PartBuild) -> Built | None:
         return read_record(Built, self._record_path(part))
@@ -108,6 +106,7 @@ class Builder:
     def _build_anew(self, part: PartBuild, why: str) -> Built:
         from gpuship.build.effort import effort
         from gpuship.build.observing.observer import why_unobserved
+        from gpuship.build.shards import history, shortfalls
 
         inputs = self._inputs(part)
         remove(self._record_path(part))
@@ -159,8 +158,11 @@ class Builder:
 
         return build_system_for(part.recipe, has_file)
 
+    def _portable_inputs(self, part: PartBuild) -> dict[str, str]:
+        return {name: str(digest) for name, digest in portable_inputs(part, self.sources).items()}
+
     def _inputs(self, part: PartBuild) -> dict[str, str]:
-        inputs = self.shared_inputs(part)
+        inputs = self._portable_inputs(part)
         for need in part.all_needs:
             built = self.last_build(need)
             inputs[f"what {need.name} built"] = built.tree if built else ""

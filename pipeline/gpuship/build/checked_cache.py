@@ -39,7 +39,7 @@ _LOOKUPS_VARIABLE = "GPUSHIP_LOOKUPS"
 _TOOLCHAINS_LINK = ".toolchains"  # as in launcher.py
 _MARK = b"\n#gpuship-note "
 _INCLUDE_FLAGS = ("-I", "-isystem", "-iquote", "-idirafter")
-_NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
+_NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "MALLOC_CONF")
 _GPU_DEBUG_FLAGS = {"-G", "--device-debug", "-lineinfo", "--generate-line-info"}
 
 
@@ -83,7 +83,7 @@ def through_ccache(places: Places, command: list[str]) -> int:
 
 
 def _unseen_by_ccache(places: Places, command: list[str]) -> str:
-    """A digest of nvcc's flags in the environment, and of the build's folder if debug information will name it."""
+    """A digest of nvcc's settings in the environment, and of the build's folder if debug information will name it."""
     ignored = os.environ.get("CCACHE_IGNOREOPTIONS", "").split()
     link, toolchains = places.toolchains
     flags = " ".join(os.environ.get(name, "") for name in _NVCC_VARIABLES).replace(toolchains, link)

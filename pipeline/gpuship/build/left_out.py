@@ -31,7 +31,6 @@ OURS_IN_DIST = ("audits", "data", "evidence", "packs", "parts", "store", "publis
 WRITTEN_BY_INIT = ("tasks.py", "noxfile.py", ".github")
 SHARD_FOLDER = "gpuship-shard/"  # in the file that a shard saves
 
-_EMPTY = "/nothing"  # in the place of a member of a tar that has none
 _LOG_ENDINGS = (".log", "nohup.out")
 _TOOL_FOLDERS = {".git", ".hg", ".nox", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 # A folder that holds one of these is a virtual environment, a tool's cache, or an installed release.
@@ -124,12 +123,14 @@ def is_from_save(path: Path) -> bool:
     if path.suffix != ".tar":
         return False
     first = first_in_tar(path)
-    return first == _EMPTY or first.startswith(("parts/", "evidence/", "audits/", SHARD_FOLDER))
+    if first is None:
+        return False
+    return first == "" or first.startswith(("parts/", "evidence/", "audits/", SHARD_FOLDER))
 
 
-def first_in_tar(path: Path) -> str:
-    """The name of its first member. No name for a file that is no plain tar."""
+def first_in_tar(path: Path) -> str | None:
+    """The name of its first member, which is empty if it has none. None for a file that is no plain tar."""
     with suppress(OSError, tarfile.TarError), tarfile.open(path, "r:") as tar:
         first = tar.next()
-        return first.name if first else _EMPTY
-    return ""
+        return first.name if first else ""
+    return None

@@ -16,7 +16,8 @@ from gpuship.release.parts import record_path
 def load(plan: Plan, paths: Iterable[Path]) -> None:
     for path in paths:
         for file in _saved_files(path):
-            if first_in_tar(file).startswith(SHARD_FOLDER):
+            first = first_in_tar(file)
+            if first and first.startswith(SHARD_FOLDER):
                 raise InputError(f"{file} is a shard, which has no packs.", "Give it to --compiled, not to --load.")
             unpack(file, plan.workspace.dist)
 

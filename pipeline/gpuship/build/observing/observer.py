@@ -40,6 +40,8 @@ class Observer:
         return {
             "TMPDIR": str(self.scratch),
             "ASAN_OPTIONS": "detect_leaks=0",  # the leak check is a tracer too, and a program can have only one
+            # nvcc's allocator would give memory back by the clock, and its PTX would vary with the machine's load.
+            "MALLOC_CONF": "dirty_decay_ms:-1,muzzy_decay_ms:-1",
         }
 
     @contextmanager

@@ -22,12 +22,14 @@ _EXEC_EVENT, _SECCOMP_EVENT, _STOP_EVENT = 4, 7, 128
 _ALL_THREADS = 0x40000000
 _GENERAL_REGISTERS = 1
 _SET_SECCOMP, _NO_NEW_PRIVILEGES, _FILTER_MODE = 22, 38, 2
+_ASK_PERSONALITY, _NO_RANDOM_ADDRESSES = 0xFFFFFFFF, 0x40000
 _INSTRUCTION_SIZE = 8
 _PAGE = 4096  # also the longest path
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
 _libc.prctl.argtypes = (ctypes.c_int, ctypes.c_ulong, ctypes.c_void_p, ctypes.c_ulong, ctypes.c_ulong)
+_libc.personality.argtypes = (ctypes.c_ulong,)
 _libc.process_vm_readv.argtypes = (ctypes.c_int, *(ctypes.c_void_p,) * 5)
 
 _Pair = ctypes.c_uint64 * 2  # has the layout of an iovec, and of a sock_fprog
@@ -104,6 +106,7 @@ def follow(child: int, on_call: Callable[[int], None], on_exec: Callable[[int], 
 def _become(command: list[str], seccomp_filter: bytes) -> NoReturn:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and a program would inherit that
         signal.signal(number, signal.SIG_DFL)
+    _fix_addresses()
     instructions = ctypes.create_string_buffer(seccomp_filter)
     program = _Pair(len(seccomp_filter) // _INSTRUCTION_SIZE, ctypes.addressof(instructions))
     try:
@@ -113,6 +116,11 @@ def _become(command: list[str], seccomp_filter: bytes) -> NoReturn:
     except OSError as error:
         os.write(2, os.fsencode(f"error: {command[0]} cannot be started: {error.strerror}\n"))
     os._exit(CANNOT_START)
+
+
+def _fix_addresses() -> None:
+    """The PTX that nvcc writes depends on where its memory lies. A sandbox may refuse this."""
+    _libc.personality(_libc.personality(_ASK_PERSONALITY) | _NO_RANDOM_ADDRESSES)
 
 
 def _check(result: int) -> None:
