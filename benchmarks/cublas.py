@@ -1,6 +1,7 @@
 """`check` against cuobjdump, and packing against tar, on CUDA 12.8's cuBLAS."""
 
 import os
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -10,6 +11,7 @@ from measure import GPUSHIP, ROOT, best, peak_megabytes, report, timed
 from gpuship.toolchains.lock import Lock
 from gpuship.toolchains.toolbox import Toolbox
 
+PAIRS = 21
 PACK = (
     "import sys, pathlib as p, gpuship.archives.pack as a; "
     "a.pack(a.listing(p.Path('files')), p.Path('ours'), '.tar.gz')"
@@ -18,12 +20,13 @@ PACK = (
 
 def measure_check(prefix: Path, work: Path) -> None:
     library = (prefix / "lib/libcublasLt.so.12").resolve()
-    ours, theirs = (
-        best([*GPUSHIP, "check", library]),
-        best([prefix / "bin/cuobjdump", "--list-elf", "--list-ptx", library]),
-    )
+    check = [*GPUSHIP, "check", library]
+    cuobjdump = [prefix / "bin/cuobjdump", "--list-elf", "--list-ptx", library]
+    # In turns, since a busy second of the machine would cover all the short runs of a row.
+    pairs = [(timed(check), timed(cuobjdump)) for _ in range(PAIRS)]
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
     report("check libcublasLt.so.12", f"{ours:.2f} s, {theirs / ours:.1f}× faster than cuobjdump's {theirs:.2f} s")
-    report("  memory allocated", f"{peak_megabytes([*GPUSHIP, 'check', library], field='RssAnon'):.0f} MB")
+    report("  memory allocated", f"{peak_megabytes(check, field='RssAnon'):.0f} MB")
     seconds = []
     for count in (10, 100):
         (work / str(count)).mkdir()

@@ -6,6 +6,7 @@ import io
 import json
 import lzma
 import shutil
+import sys
 import zipfile
 
 import lz4.frame
@@ -245,3 +246,12 @@ def test_what_a_failed_fetch_leaves_in_a_librarys_place(tmp_path, text):
     for name in ("libbackend.so.1", "notes.txt"):
         (tmp_path / name).write_text(text)
     assert errors(checked(tmp_path)) == [("corrupt-binary", "libbackend.so.1")]
+
+
+def test_a_lone_library_is_checked_without_the_imports_of_other_tasks(tmp_path):
+    """Imports are most of the time that a check takes."""
+    cc(tmp_path / "libp.so", "int p(void) { return 1; }", "-shared", "-fPIC")
+    watched = "import sys; from gpuship.cli.program import run; run(sys.argv[1:]); print(*sys.modules)"
+    modules = set(run(sys.executable, "-c", watched, "check", tmp_path / "libp.so").stdout.splitlines()[-1].split())
+    assert "gpuship.binaries.elf.reader" in modules
+    assert not modules & {"datetime", "subprocess", "uuid", "gpuship.records.settings", "gpuship.work.lifetime"}

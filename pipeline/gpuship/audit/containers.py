@@ -20,7 +20,6 @@ from gpuship.binaries import static
 from gpuship.binaries.declared import DEBIAN_FOLDER
 from gpuship.binaries.read import mapped
 from gpuship.binaries.tree import Form
-from gpuship.work.lifetime import temporary_folder
 
 Members = Iterator[Member]
 _Lister = Callable[[Path, str, Allowance], Members]
@@ -190,6 +189,8 @@ def _deb_members(path: Path, name: str, allowance: Allowance) -> Members:
 
 def _part_members(file: IO[bytes], size: int, name: str, allowance: Allowance) -> Members:
     """Of the archive in the file's next bytes. A decompressor would read on past them, so they are copied."""
+    from gpuship.work.lifetime import temporary_folder
+
     with temporary_folder() as scratch:
         with (scratch / "part").open("wb") as copy:
             while block := file.read(min(COPY_BUFFER, size - copy.tell())):

@@ -16,7 +16,6 @@ from gpuship.binaries.read import HEAD, looks_binary, read_head
 from gpuship.binaries.tree import SCRIPT_MAGIC, Form, Tree, folder_tree
 from gpuship.binaries.unread import AFTER_A_SCRIPT, WRAPPED_CUDA_CODE, Unread, unread_file, wraps_cuda_code
 from gpuship.errors import ArchiveError, InputError
-from gpuship.work.lifetime import temporary_folder
 
 MAX_NESTING = 3
 _PACKAGES = (Form.WHEEL, Form.INSTALLED, Form.PACKAGE)
@@ -134,6 +133,8 @@ def _note_hidden_code(tree: Tree, name: str, file: Path, head: bytes) -> None:
 
 def _archive_trees(container: Container, path: Path, name: str, place: _Place) -> Trees:
     """`name` is what the user knows the archive as, since one that is nested is read from a copy."""
+    from gpuship.work.lifetime import temporary_folder
+
     if place.depth > MAX_NESTING:
         raise ArchiveError(f"{name} is nested more than {MAX_NESTING} archives deep.", "Unpack it first.")
     tree = Tree(form=container.form)

@@ -11,7 +11,6 @@ from gpuship.cli.command import Reply, command
 from gpuship.cli.flags import Given
 from gpuship.cli.terminal import Terminal
 from gpuship.errors import ExitStatus, InputError
-from gpuship.records.settings import LATEST
 from gpuship.records.text import check_segment, check_version
 
 if TYPE_CHECKING:
@@ -90,6 +89,8 @@ def gc(terminal: Terminal, given: Given) -> Reply:
 
 
 def _followed_by_github(product: "Product", settings: "PublishSettings", channel: str) -> AbstractContextManager[None]:
+    from gpuship.records.settings import LATEST
+
     if settings.github is None or channel != LATEST:
         return nullcontext()
     from gpuship.publish.github.standing import following_latest

@@ -3,7 +3,6 @@
 import itertools
 import sys
 from collections.abc import Sequence
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from gpuship.cli import flags
@@ -59,6 +58,8 @@ def _show_rows(terminal: Terminal, heading: str, rows: Sequence["Row"]) -> None:
 
 
 def _cells(row: "Row") -> tuple[str, ...]:
+    from datetime import datetime
+
     what = row.what
     if row.count > 1:
         what += f" ({row.count})"

@@ -6,7 +6,6 @@ import re
 import shutil
 import stat
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,7 +37,7 @@ def machine_id(*, create: bool = False) -> str:
         with locked(path.with_suffix(".lock")):
             if not _read_id(path):
                 remove(path)
-                write_atomically(path, uuid.uuid4().hex.encode())
+                write_atomically(path, os.urandom(16).hex().encode())
     return _read_id(path)
 
 
@@ -61,7 +60,7 @@ def sha256_file(path: Path) -> str:
 
 
 def temporary_name(beside: Path) -> Path:
-    return beside.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
+    return beside.with_name(f".{os.urandom(6).hex()}.tmp")
 
 
 @contextmanager
