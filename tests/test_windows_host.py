@@ -18,6 +18,7 @@ from kit.tools import (
     TOOLBOX,
     cc,
     import_library,
+    linux_tool,
     llvm_tool,
     mingw_tool,
     msvc_dll,
@@ -337,7 +338,10 @@ def test_a_gpu_that_vulkans_loader_will_not_hide_gives_no_evidence(tmp_path):
     head = "name: app\nmatrix: {toolkit: vulkan}\ntoolchains: system\n" + SH.replace("{run", "{toolkit: vulkan, run")
     tests = {"on": ("true", {"gpu": True}), "off": ("true", {"gpu": "hidden"}), "any": ("true", {})}
     project = scripted(tmp_path / "project", head, tests)
-    env = {"LD_LIBRARY_PATH": str(loader.parent), "PATH": path_with(script(loader.with_name("glslc"), "").parent)}
+    script(tmp_path / "bin/glslc", "")
+    for name in ("gcc", "g++", "strip"):
+        script(tmp_path / "bin" / name, f'exec {linux_tool(name)} "$@"')
+    env = {"LD_LIBRARY_PATH": str(loader.parent), "PATH": path_with(tmp_path / "bin")}
     found = outcomes(project.json("smoke", env=env))
     refusal = "the Vulkan loader does not let Stand-in be hidden"
     assert_outcomes(found, {"on": refusal, "off": refusal, "any": "native"})
