@@ -19,7 +19,7 @@ from gpuship.toolchains.toolchain import Dialect
 from gpuship.work.budget import jobs_for
 from kit.project import CONFIG, CUDA_CMAKE, HEAD, KERNEL, Project, unpack_plainly
 from kit.servers import serving_folder, wait_until
-from kit.tools import ROOT, conda, cuda, linux_tool, need, path_with, run, script
+from kit.tools import ROOT, conda, cuda, need, path_with, run, script, system_compilers
 
 CXX = """
 cmake_minimum_required(VERSION 3.24)
@@ -234,10 +234,8 @@ def test_the_lock_pins_by_digest_and_is_obeyed(project):
 @pytest.fixture
 def system(tmp_path):
     """PATH with real tools under their plain names."""
-    for name in ("gcc", "g++", "strip"):
-        script(tmp_path / "bin" / name, f'exec {linux_tool(name)} "$@"')
     return {
-        "PATH": path_with(tmp_path / "bin", conda("cmake", "ninja", "ccache") / "bin"),
+        "PATH": path_with(system_compilers(tmp_path / "bin"), conda("cmake", "ninja", "ccache") / "bin"),
         "GPUSHIP_CACHE": str(tmp_path / "cache"),
     }
 

@@ -10,6 +10,7 @@ from gpuship.build.left_out import is_tools
 from gpuship.host.digests import file_digests, link_digest, scan
 from gpuship.work.checkout import Checkout
 from kit.project import HEAD, Project, committed, git
+from kit.tools import path_with, system_compilers
 
 CONFIG = (
     HEAD
@@ -58,6 +59,11 @@ CHANGES = {
 }
 AS_ON_WINDOWS = ("-c", "core.symlinks=false", "-c", "core.eol=crlf")
 VERSION = ("--version", "1")
+
+
+@pytest.fixture(autouse=True)
+def compilers(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("PATH", path_with(system_compilers(tmp_path_factory.mktemp("bin"))))
 
 
 @pytest.fixture(scope="module")

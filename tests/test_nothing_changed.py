@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from kit.project import Project
-from kit.tools import cc, conda, linux_tool, path_with, run, script
+from kit.tools import cc, conda, path_with, run, script, system_compilers
 
 CONFIG = """
 name: app
@@ -81,11 +81,9 @@ def released(tmp_path_factory):
     """Twice, with a `cmake` that is a wrapper, as pip's is."""
     folder = tmp_path_factory.mktemp("released")
     tools = conda("cmake", "ninja", "ccache") / "bin"
-    for name in ("gcc", "g++", "strip"):
-        script(folder / "bin" / name, f'exec {linux_tool(name)} "$@"')
     wrapped = script(folder / "behind/cmake", f'exec {tools / "cmake"} "$@"')
     script(folder / "bin/cmake", f'exec {wrapped} "$@"')
-    env = {"PATH": path_with(folder / "bin", tools)}
+    env = {"PATH": path_with(system_compilers(folder / "bin"), tools)}
     project = Project(folder / "project", FILES)
     cc(project / "src/one/one", "int main(void) { return 0; }")
     first = watched_release(project, env)

@@ -14,7 +14,7 @@ from gpuship.binaries.read import read_binary
 from kit import python_projects as projects
 from kit.project import Project
 from kit.servers import serving_folder
-from kit.tools import ROOT, TOOLS, linux_tool, path_with, run, script
+from kit.tools import ROOT, TOOLS, path_with, run, system_compilers
 
 LINUX = "matrix: {os: linux}"
 
@@ -215,11 +215,9 @@ def test_a_package_that_the_build_lacks_is_named(tmp_path):
 def test_the_machines_own_python_builds_and_tests_with_system_toolchains(tmp_path):
     project = small(tmp_path / "project", part=f"{{wheel: {sysconfig.get_python_version()}}}")
     project.edit("matrix.yaml", "name: app", "name: app\ntoolchains: system\narchive: app")
-    for name in ("gcc", "g++"):
-        script(tmp_path / "tools" / name, f'exec {linux_tool(name)} "$@"')
     with_headers = TOOLS.python("linux", "x86_64", sysconfig.get_python_version())  # Debian packages them apart
     run(with_headers / "bin/python3", "-m", "venv", "--without-pip", tmp_path / "venv")
-    env = {"PATH": path_with(tmp_path / "venv/bin", tmp_path / "tools")}
+    env = {"PATH": path_with(tmp_path / "venv/bin", system_compilers(tmp_path / "tools"))}
     assert "Install build for that Python" in project("build", env=env, status=1).text
     run(
         find_uv_bin(),

@@ -18,13 +18,13 @@ from kit.tools import (
     TOOLBOX,
     cc,
     import_library,
-    linux_tool,
     llvm_tool,
     mingw_tool,
     msvc_dll,
     path_with,
     run,
     script,
+    system_compilers,
     visual_cpp_runtime,
 )
 from kit.windows_python import mingw_toolchain, python_path
@@ -339,9 +339,7 @@ def test_a_gpu_that_vulkans_loader_will_not_hide_gives_no_evidence(tmp_path):
     tests = {"on": ("true", {"gpu": True}), "off": ("true", {"gpu": "hidden"}), "any": ("true", {})}
     project = scripted(tmp_path / "project", head, tests)
     script(tmp_path / "bin/glslc", "")
-    for name in ("gcc", "g++", "strip"):
-        script(tmp_path / "bin" / name, f'exec {linux_tool(name)} "$@"')
-    env = {"LD_LIBRARY_PATH": str(loader.parent), "PATH": path_with(tmp_path / "bin")}
+    env = {"LD_LIBRARY_PATH": str(loader.parent), "PATH": path_with(system_compilers(tmp_path / "bin"))}
     found = outcomes(project.json("smoke", env=env))
     refusal = "the Vulkan loader does not let Stand-in be hidden"
     assert_outcomes(found, {"on": refusal, "off": refusal, "any": "native"})

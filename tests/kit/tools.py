@@ -142,5 +142,12 @@ def script(path, text):
     return path
 
 
+def system_compilers(folder):
+    """For `toolchains: system`, since the machine that runs the tests may have no compiler."""
+    for name in ("gcc", "g++", "strip"):
+        script(folder / name, f'exec {linux_tool(name)} "$@"')
+    return folder
+
+
 def path_with(*folders):
     return os.pathsep.join([*map(str, folders), os.environ["PATH"]])
