@@ -17,10 +17,25 @@ _OUTPUT_FLAGS = ("-o", "-MF", "-MT", "-MQ")
 # Without these a compiler resolves LINK, and the user's own path reaches the cache's key.
 _KEEP_PREFIXES = "-no-canonical-prefixes"
 KEEP_HEADER_PATHS = "-fno-canonical-system-headers"
+# CMake writes these files, and they include others by their absolute paths.
+_GATHERING_FILES = ("/Unity/unity_", "/cmake_pch.h")
 
 
 def _gnu_command(command: list[str], output: str) -> list[str]:
-    return [*command, _KEEP_PREFIXES, KEEP_HEADER_PATHS]
+    return [*command, _KEEP_PREFIXES, KEEP_HEADER_PATHS, *_file_macro_flags(command)]
+
+
+def _file_macro_flags(command: list[str]) -> list[str]:
+    """Gives __FILE__ the relative paths that ccache gives to the command's own files."""
+    base = os.environ.get("CCACHE_BASEDIR", "").replace("$$", "$")
+    if not base or not any(name in word for word in command for name in _GATHERING_FILES):
+        return []
+    flags: list[str] = []
+    folder = os.getcwd()
+    while f"{folder}/".startswith(f"{base}/"):
+        flags.insert(0, f"-fmacro-prefix-map={folder}/={os.path.relpath(folder)}/")  # the last that fits counts
+        folder = os.path.dirname(folder)
+    return flags
 
 
 def _nvcc_command(command: list[str], output: str) -> list[str]:
