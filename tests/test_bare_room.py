@@ -106,6 +106,17 @@ def test_python_lends_no_library_to_what_it_opens(tmp_path):
     assert outcomes(prebuilt(tmp_path, {"lib/liba.so": (code, "-ldl")}, [test]).json("smoke")) == {"asks": "native"}
 
 
+@pytest.mark.parametrize("after", ["", " was not found"])
+def test_a_missed_path_is_not_cut_at_its_space(tmp_path, after):
+    missed = tmp_path / "data set/weights"
+    missed.parent.mkdir()
+    missed.touch()
+    (tmp_path / "data").mkdir()
+    tests = {"reads": (f"echo '{missed}{after}'; test -e '{missed}'", {})}
+    found = outcomes(scripted(tmp_path / "project", HEAD + SH, tests).json("smoke", status=1))
+    assert f"The room has no {missed}." in found["reads"]
+
+
 def test_the_room_has_nothing_of_the_builder(tmp_path):
     absent = {"checkout": tmp_path, "toolchains": cache_home(), "python": sys.executable, "perl": "/usr/bin/perl"}
     tests = {name: (f"! test -e '{path}'", {}) for name, path in absent.items()}

@@ -18,6 +18,7 @@ _NO_LIBRARY = re.compile(r"([\w.+-]+): cannot open shared object file")
 _TRACED = re.compile(r"(?:calling init|initialize program): (.+)")
 _SOURCE_CODE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".go", ".rs")  # in assertions' messages
 _MOST_NAMED = 3
+_LONGEST_PATH = 4096
 _LARGEST_SEARCHED = 256 << 20
 
 
@@ -78,6 +79,12 @@ def _contents(tree: Path) -> Iterator[mmap.mmap]:
 
 
 def _paths_in(text: bytes | mmap.mmap) -> list[Path]:
-    """A path may hold spaces, or be followed by other words, so both readings are given."""
     found = [os.fsdecode(match) for match in _PATH.findall(text) if not match.startswith(b"/.")]
-    return [Path(reading) for path in found for reading in (path.strip(), path.split()[0])]
+    return [_longest_existing(path[:_LONGEST_PATH].strip()) for path in found]
+
+
+def _longest_existing(text: str) -> Path:
+    """A path may hold spaces, and be followed by other words."""
+    while " " in text and not os.access(text, os.F_OK):
+        text = text.rpartition(" ")[0]
+    return Path(text)
