@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuship.build import checked_cache, launcher
+from gpuship.compat.tables import numbers
 from gpuship.host.files import cache_home
 from gpuship.records import codec
 from gpuship.toolchains import folder_names
@@ -22,6 +23,7 @@ STATISTICS = ".ccache-calls"  # in a part's build tree
 TIMES_LOG = "programs/compile-times"  # in a part's folder
 TIMES_FOLDER = "times"  # in ccache's
 
+_FIRST_GCC_WITH_MACRO_MAP = (8,)
 _HEADER_SUFFIXES = ("", ".cuh", ".def", ".h", ".h++", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tcc")
 
 
@@ -97,6 +99,8 @@ class CompileCache:
             "CCACHE_SLOPPINESS": "include_file_ctime,locale",
             "CCACHE_STATSLOG": _for_ccache(folder / "build" / STATISTICS),
         }
+        if _renames_in_macros(toolchain):
+            env[launcher.BASE_VARIABLE] = str(self._base_folder(source))
         if self._shared:
             env["CCACHE_REMOTE_STORAGE"] = self._serve(self._shared)
             env["CCACHE_RESHARE"] = "1"  # passes on what this machine compiled before the cache was shared
@@ -122,6 +126,11 @@ class CompileCache:
             if self._remote_storage is None:
                 self._remote_storage = self._cleanup.enter_context(serving(location))
             return self._remote_storage
+
+
+def _renames_in_macros(toolchain: Toolchain) -> bool:
+    gcc = toolchain.versions.get("gcc")
+    return gcc is None or numbers(gcc) >= _FIRST_GCC_WITH_MACRO_MAP
 
 
 def _nvcc_renamings(toolchain: Toolchain, folder: Path) -> dict[str, str]:

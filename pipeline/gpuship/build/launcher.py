@@ -11,24 +11,24 @@ import zlib
 LINK = ".toolchains"  # in the build folder, leading to the user's toolchains
 NO_CCACHE = "-"
 LINKER = "linker"  # in place of a dialect, and then followed by a prefix for the toolchains' paths in place of CCACHE
+BASE_VARIABLE = "GPUSHIP_BASE_FOLDER"  # ccache's, if the compiler can rename what is under it in __FILE__
 GATE_VARIABLE = "GPUSHIP_GATE"  # in a shard of a setup.py's build, the folder that shards/gate.py works in
 
 _OUTPUT_FLAGS = ("-o", "-MF", "-MT", "-MQ")
 # Without these a compiler resolves LINK, and the user's own path reaches the cache's key.
 _KEEP_PREFIXES = "-no-canonical-prefixes"
 KEEP_HEADER_PATHS = "-fno-canonical-system-headers"
-# CMake writes these files, and they include others by their absolute paths.
-_GATHERING_FILES = ("/Unity/unity_", "/cmake_pch.h")
+_PRECOMPILED_HEADER = "/cmake_pch.h"  # ccache leaves such a compile, and so its paths, as they are
 
 
-def _gnu_command(command: list[str], output: str) -> list[str]:
-    return [*command, _KEEP_PREFIXES, KEEP_HEADER_PATHS, *_file_macro_flags(command)]
+def _gnu_command(command: list[str], output: str, gcc_flags: list[str]) -> list[str]:
+    return [*command, *gcc_flags, *_file_macro_flags(command)]
 
 
 def _file_macro_flags(command: list[str]) -> list[str]:
     """Gives __FILE__ the relative paths that ccache gives to the command's own files."""
-    base = os.environ.get("CCACHE_BASEDIR", "").replace("$$", "$")
-    if not base or not any(name in word for word in command for name in _GATHERING_FILES):
+    base = os.environ.get(BASE_VARIABLE)
+    if not base or not _has_absolute_paths(command, base):
         return []
     flags: list[str] = []
     folder = os.getcwd()
@@ -38,7 +38,29 @@ def _file_macro_flags(command: list[str]) -> list[str]:
     return flags
 
 
-def _nvcc_command(command: list[str], output: str) -> list[str]:
+def _has_absolute_paths(command: list[str], base: str) -> bool:
+    """A generated source, such as a unity file or a parser, names others in `#include` or `#line`."""
+    if any(_PRECOMPILED_HEADER in word for word in command):
+        return True
+    source = _word_after("-c", command)
+    if not os.path.isfile(source):
+        return False
+    with open(source, "rb") as file:
+        text = file.read()
+    return any(os.fsencode(f"{opening}{base}/") in text for opening in '"<')
+
+
+def _clang_command(command: list[str], output: str, gcc_flags: list[str]) -> list[str]:
+    return [*command, *_file_macro_flags(command)]
+
+
+def _for_host_compiler(flag: str) -> str:
+    """nvcc splits the flag at commas, and hands it to a shell."""
+    escaped = flag.replace("'", "'\"'\"'").replace(",", "\\,")
+    return f"-Xcompiler='{escaped}'"
+
+
+def _nvcc_command(command: list[str], output: str, gcc_flags: list[str]) -> list[str]:
     """nvcc hashes the source's absolute path, its temporary files' names and a random seed into symbols."""
     if not output:
         return command
@@ -49,8 +71,8 @@ def _nvcc_command(command: list[str], output: str) -> list[str]:
         "--objdir-as-tempdir",
         f"-Xcudafe=--orig_src_path_name={unit}",
         f"-Xcicc=--orig_src_path_name={unit}",
-        f"-Xcompiler={_KEEP_PREFIXES}",
-        f"-Xcompiler={KEEP_HEADER_PATHS}",
+        *(f"-Xcompiler={flag}" for flag in gcc_flags),
+        *map(_for_host_compiler, _file_macro_flags(command)),
         "-include",
         _anchor_header(output, unit),
     ]
@@ -67,14 +89,14 @@ def _anchor_header(output: str, unit: str) -> str:
     return header
 
 
-def _same_command(command: list[str], output: str) -> list[str]:
+def _same_command(command: list[str], output: str, gcc_flags: list[str]) -> list[str]:
     return command
 
 
 # One row for each value of toolchains.toolchain.Dialect, which would be slow to import here.
 REWRITERS = {
     "gnu": _gnu_command,
-    "clang": _same_command,
+    "clang": _clang_command,
     "nvcc": _nvcc_command,
     "msvc": _same_command,
     "nvcc-msvc": _same_command,
@@ -82,18 +104,21 @@ REWRITERS = {
 
 
 def command_for(dialect: str, toolchains: str, command: list[str]) -> list[str]:
-    output = _output_file(command)
+    output = _word_after("-o", command)
     if os.path.islink(LINK):
         befores = ["", *command]
         command = [_through_link(word, befores[at], toolchains) for at, word in enumerate(command)]
+    gcc_flags = [KEEP_HEADER_PATHS]
+    if command[0].startswith((LINK, toolchains)):  # another GCC may have to resolve a link to find its own programs
+        gcc_flags.insert(0, _KEEP_PREFIXES)
     rewrite = REWRITERS[dialect]
-    return rewrite(command, output)
+    return rewrite(command, output, gcc_flags)
 
 
-def _output_file(command: list[str]) -> str:
-    if "-o" not in command:
+def _word_after(flag: str, command: list[str]) -> str:
+    if flag not in command[:-1]:
         return ""
-    return command[command.index("-o") + 1]
+    return command[command.index(flag) + 1]
 
 
 def _through_link(word: str, before: str, toolchains: str) -> str:
@@ -112,7 +137,7 @@ def _cached(dialect: str, ccache: str, command: list[str]) -> list[str]:
 
 def _gated(folder: str, command: list[str]) -> list[str]:
     gate = os.path.join(os.path.dirname(__file__), "shards", "gate.py")
-    return [sys.executable, "-I", "-S", gate, folder, _output_file(command), *command]
+    return [sys.executable, "-I", "-S", gate, folder, _word_after("-o", command), *command]
 
 
 def _link(prefix: str, toolchains: str, program: str, *arguments: str) -> None:
