@@ -14,7 +14,8 @@ ROOT = Path(__file__).resolve().parent.parent
 GPUSHIP = (sys.executable, "-m", "gpuship")
 Command = Sequence[str | Path]
 
-# As pip does for an installed gpuship. A checkout may be barred from writing bytecode.
+# An installed gpuship has bytecode, and so do its dependencies. Without it every start compiles them again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 compileall.compile_dir(ROOT / "pipeline", quiet=1)
 
 
