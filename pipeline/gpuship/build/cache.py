@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuship.build import checked_cache, launcher
+from gpuship.build import checked_cache, launcher, steady_cicc
 from gpuship.compat.tables import numbers
 from gpuship.host.files import cache_home
 from gpuship.records import codec
@@ -73,8 +73,12 @@ class CompileCache:
         programs = folder / "programs"  # CMake would search the folder that holds a `bin`
         if os.pathsep in str(programs):  # PATH could not hold it
             programs = scratch / "bin"
-        _write_program(programs / "ccache", [checked_cache.CACHE, *places, ccache])
-        _write_program(programs / checked_cache.COMPILE_PROGRAM, [checked_cache.COMPILE, *places])
+        script = checked_cache.__file__
+        _write_program(programs / "ccache", [script, checked_cache.CACHE, *places, ccache])
+        _write_program(programs / checked_cache.COMPILE_PROGRAM, [script, checked_cache.COMPILE, *places])
+        if not toolchain.platform.system:  # only the nvcc that we fetch is known to take a prefix for cicc
+            _write_program(programs / steady_cicc.PROGRAM, [steady_cicc.__file__])
+            env[launcher.CICC_VARIABLE] = steady_cicc.PROGRAM
         (folder / TIMES_LOG).parent.mkdir(exist_ok=True)
         env[checked_cache.TIMES_VARIABLE] = str(folder / TIMES_LOG)
         if toolchain.platform.symbols:
@@ -151,7 +155,7 @@ def _for_ccache(setting: Path | str) -> str:
 
 def _write_program(path: Path, arguments: list[str]) -> None:
     """A script, because a project and ccache each want one word to call."""
-    command = shlex.join([sys.executable, "-I", "-S", checked_cache.__file__, *arguments])
+    command = shlex.join([sys.executable, "-I", "-S", *arguments])
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'))
     path.chmod(0o755)

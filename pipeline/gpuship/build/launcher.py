@@ -12,6 +12,7 @@ LINK = ".toolchains"  # in the build folder, leading to the user's toolchains
 NO_CCACHE = "-"
 LINKER = "linker"  # in place of a dialect, and then followed by a prefix for the toolchains' paths in place of CCACHE
 BASE_VARIABLE = "GPUSHIP_BASE_FOLDER"  # ccache's, if the compiler can rename what is under it in __FILE__
+CICC_VARIABLE = "GPUSHIP_CICC"  # the program that runs steady_cicc.py, where there is one
 GATE_VARIABLE = "GPUSHIP_GATE"  # in a shard of a setup.py's build, the folder that shards/gate.py works in
 
 _OUTPUT_FLAGS = ("-o", "-MF", "-MT", "-MQ")
@@ -71,11 +72,17 @@ def _nvcc_command(command: list[str], output: str, gcc_flags: list[str]) -> list
         "--objdir-as-tempdir",
         f"-Xcudafe=--orig_src_path_name={unit}",
         f"-Xcicc=--orig_src_path_name={unit}",
+        *_cicc_flags(),
         *(f"-Xcompiler={flag}" for flag in gcc_flags),
         *map(_for_host_compiler, _file_macro_flags(command)),
         "-include",
         _anchor_header(output, unit),
     ]
+
+
+def _cicc_flags() -> list[str]:
+    program = os.environ.get(CICC_VARIABLE)
+    return [f"--cicc-prefix={program}"] if program else []
 
 
 def _anchor_header(output: str, unit: str) -> str:
