@@ -54,6 +54,8 @@ def packs(folder, files):
 @pytest.mark.parametrize("way", WAYS)
 def test_the_packs_are_the_same_from_another_folder(tmp_path, way):
     files = FILES | {"CMakeLists.txt": CMAKE + WAYS[way]}
+    if way != "unity":  # MinGW gets the same flags, so one way is enough for it
+        files["matrix.yaml"] = files["matrix.yaml"].replace("[linux, windows]", "linux")
     assert packs(tmp_path / "one", files) == packs(tmp_path / "a deeper/other", files)
 
 

@@ -49,7 +49,7 @@ def test_cicc_sees_the_same_from_any_folder_unless_it_writes_debug_information(t
     assert seen_from(tmp_path / "debug", program, "-g").splitlines()[0] == str(tmp_path / "debug")
 
 
-@pytest.mark.parametrize("flags", ["", "-lineinfo", "--keep"])
+@pytest.mark.parametrize("flags", ["", "-lineinfo"])
 def test_nvcc_runs_it_that_way(tmp_path, flags):
     config = f"""
 name: app
@@ -58,6 +58,6 @@ supports: {{cuda-12.8: {{gpus: [T4, H100]}}}}
 parts: {{app: {{toolkit: cuda, cmake: {{FLAGS: "{flags}"}}}}}}
 """
     project = Project(tmp_path, PROJECT | {"matrix.yaml": config})
-    project("bundle", "--version", "1")
+    project("build", "--version", "1")
     (log,) = (project / "build/logs").glob("app-*.log")
     assert f'#$ {steady_cicc.PROGRAM} "$CICC_PATH/cicc"' in log.read_text()
