@@ -106,15 +106,20 @@ def test_python_lends_no_library_to_what_it_opens(tmp_path):
     assert outcomes(prebuilt(tmp_path, {"lib/liba.so": (code, "-ldl")}, [test]).json("smoke")) == {"asks": "native"}
 
 
-@pytest.mark.parametrize("after", ["", " was not found"])
-def test_a_missed_path_is_not_cut_at_its_space(tmp_path, after):
-    missed = tmp_path / "data set/weights"
-    missed.parent.mkdir()
-    missed.touch()
+def test_a_missed_path_is_named_whole_whatever_is_in_it_or_around_it(tmp_path):
+    names = ["data set/weights", "data (1)/a, b", "data(v2)/50%; c:d"]
+    messages = ["{}", "{} was not found", "(/no/such, {}): failed", "No file {}."]
     (tmp_path / "data").mkdir()
-    tests = {"reads": (f"echo '{missed}{after}'; test -e '{missed}'", {})}
+    for name in names:
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    cases = {f"reads{number}": case for number, case in enumerate(itertools.product(names, messages))}
+    tests = {}
+    for test, (name, message) in cases.items():
+        tests[test] = (f"echo '{message.format(tmp_path / name)}'; test -e '{tmp_path / name}'", {})
     found = outcomes(scripted(tmp_path / "project", HEAD + SH, tests).json("smoke", status=1))
-    assert f"The room has no {missed}." in found["reads"]
+    for test, (name, _) in cases.items():
+        assert f"The room has no {tmp_path / name}." in found[test]
 
 
 def test_the_room_has_nothing_of_the_builder(tmp_path):

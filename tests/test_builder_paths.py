@@ -82,6 +82,8 @@ function(program name code)
 endfunction()
 program(installed "char text[] = \\"${CMAKE_INSTALL_PREFIX}/share/app\\";")
 program(source "const char* text = \\"cannot open ${CMAKE_SOURCE_DIR}/matrix.yaml\\";")
+program(spaced "const char* text = \\"${CMAKE_SOURCE_DIR}/shared data (1)/a, b.txt: %s\\";")
+program(spaced_file "const char* text = \\"${CMAKE_SOURCE_DIR}/old code/a.c:12: failed\\";")
 program(waived "const char* text = \\"${CMAKE_BINARY_DIR}\\";")
 program(file "const char* text = \\"${CMAKE_SOURCE_DIR}/main.c:12: failed\\";")
 program(flags "const char* text = \\"${CMAKE_C_COMPILER} -I${CMAKE_BINARY_DIR}\\";")
@@ -100,10 +102,12 @@ text(app.pc "prefix=${CMAKE_INSTALL_PREFIX}")
 def test_the_builders_folders_are_a_finding_unless_they_only_tell_of_the_build(tmp_path):
     config = HEAD + "parts: {app: {strip: false, env: {CFLAGS: -g}}}\n"
     config += "allow: [{code: builder-path, file: waived, reason: it is only printed}]\n"
-    project = Project(tmp_path, {"CMakeLists.txt": PATHS, "matrix.yaml": config})
+    files = {"shared data (1)/a, b.txt": "", "old code/a.c": "", "old/notes": ""}
+    project = Project(tmp_path, files | {"CMakeLists.txt": PATHS, "matrix.yaml": config})
     findings = project.json("release", "--version", "1")["findings"]
     assert {(each["code"], each["severity"]) for each in findings} == {("builder-path", "warning")}
-    assert {each["file"] for each in findings} == {"bin/installed", "bin/source", "lib/pkgconfig/start.sh"}
+    warned_of = {each["file"] for each in findings}
+    assert warned_of == {"bin/installed", "bin/source", "bin/spaced", "lib/pkgconfig/start.sh"}
     into = gpuship.install(project / "dist/store/app", project / "dist/installed", machine="os=linux,gpu=none")
     assert (into / "lib/pkgconfig/app.pc").read_text() == "prefix=${pcfiledir}/../.."
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from gpuship.binaries.facts import Binary, BinaryKind, Span
 from gpuship.binaries.read import read_head
 from gpuship.binaries.tree import Tree
+from gpuship.host.path_in_text import existing_path_at_start
 from gpuship.records.audit import Finding, warning
 from gpuship.records.plan import PartBuild
 from gpuship.records.settings import Workspace
@@ -114,8 +115,7 @@ def _mentions(data: mmap.mmap, spans: Iterable[Span], folder: Path, ending: byte
 
 def _looked_for(folder: _Folder, before: str, after: str) -> str | None:
     """The path, unless it only tells how the file was built."""
-    found = _REST_OF_PATH.match(after)
-    rest = found[0].replace("\\", "/") if found else ""
+    rest = _rest_of_path(folder.path.as_posix(), after.replace("\\", "/"))
     is_another_folder = bool(_PATH_CHARACTER.match(rest))
     if is_another_folder or _SOURCE_FILE.search(rest) or _COMPILER.search(rest):
         return None
@@ -127,3 +127,11 @@ def _looked_for(folder: _Folder, before: str, after: str) -> str | None:
     if is_whole and is_telling and os.path.lexists(path):
         return path
     return None
+
+
+def _rest_of_path(folder: str, after: str) -> str:
+    """Up to the first space or punctuation, or further if the builder has a file of that longer name."""
+    found = _REST_OF_PATH.match(after)
+    first_word = found[0] if found else ""
+    existing = existing_path_at_start(folder + after)[len(folder) :]
+    return max(first_word, existing, key=len)

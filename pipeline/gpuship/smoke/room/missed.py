@@ -10,15 +10,15 @@ from pathlib import Path
 from gpuship.compat.libraries import family_of
 from gpuship.host import environment
 from gpuship.host.digests import walk
+from gpuship.host.path_in_text import existing_path_at_start
 from gpuship.smoke.room import libraries
 
-_PATH = re.compile(rb"(?<![\w./-])/[\w.+@-]+(?:/[^\x00-\x1f\"'`:;,()<>|%*/]+)+")
+_PATH = re.compile(rb"(?<![\w./-])/[\w+@-][\w.+@-]*/[^\x00-\x1f/][^\x00-\x1f]{0,4096}")
 _NO_COMMAND = re.compile(r": ['‘]?([\w.+-]+)['’]?: (?:command not found|not found|No such file or directory)")
 _NO_LIBRARY = re.compile(r"([\w.+-]+): cannot open shared object file")
 _TRACED = re.compile(r"(?:calling init|initialize program): (.+)")
 _SOURCE_CODE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".go", ".rs")  # in assertions' messages
 _MOST_NAMED = 3
-_LONGEST_PATH = 4096
 _LARGEST_SEARCHED = 256 << 20
 
 
@@ -79,12 +79,12 @@ def _contents(tree: Path) -> Iterator[mmap.mmap]:
 
 
 def _paths_in(text: bytes | mmap.mmap) -> list[Path]:
-    found = [os.fsdecode(match) for match in _PATH.findall(text) if not match.startswith(b"/.")]
-    return [_longest_existing(path[:_LONGEST_PATH].strip()) for path in found]
-
-
-def _longest_existing(text: str) -> Path:
-    """A path may hold spaces, and be followed by other words."""
-    while " " in text and not os.access(text, os.F_OK):
-        text = text.rpartition(" ")[0]
-    return Path(text)
+    """Those that the host has."""
+    paths = []
+    position = 0
+    while found := _PATH.search(text, position):
+        path = existing_path_at_start(os.fsdecode(found[0]))
+        if len(Path(path).parts) > 2:  # /tmp alone tells nothing
+            paths.append(Path(path))
+        position = found.start() + max(1, len(os.fsencode(path)))
+    return paths
