@@ -86,7 +86,9 @@ class Session:
 
     def __init__(self, home):
         env = POWERSHELL_ENV | {"HOME": str(home), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
-        loop = "while ($line = [Console]::In.ReadLine()) { $ok = 0; try { iex $line } catch { $ok = 1 }; "
+        # The first `catch` defines $_, which a test would take for a variable that the script left behind.
+        loop = "try { throw } catch { }; "
+        loop += "while ($line = [Console]::In.ReadLine()) { $ok = 0; try { iex $line } catch { $ok = 1 }; "
         loop += f'Write-Host "{_DONE}$ok" }}'
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self._process = subprocess.Popen([pwsh(), "-NoProfile", "-Command", loop], env=env, encoding="utf-8", **pipes)
